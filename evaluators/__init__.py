@@ -1,0 +1,1 @@
+"""Built-in evaluators: what agents may never see. They run without Ray."""

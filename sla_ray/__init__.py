@@ -1,0 +1,1 @@
+"""Stateful search, stateless agents."""

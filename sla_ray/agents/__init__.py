@@ -1,0 +1,1 @@
+"""The agents that advise and work, behind one small Protocol."""

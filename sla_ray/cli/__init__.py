@@ -1,0 +1,1 @@
+"""The command line: composes the settings once and starts everything else."""

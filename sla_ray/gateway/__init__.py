@@ -1,0 +1,1 @@
+"""The metering proxy between agents and model providers."""

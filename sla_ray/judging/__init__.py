@@ -1,0 +1,1 @@
+"""The task contract, and how a candidate gets its verdict."""

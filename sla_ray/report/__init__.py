@@ -1,0 +1,1 @@
+"""What people read: the terminal view and data frames."""

@@ -1,0 +1,1 @@
+"""The search rules and prompts. No Ray, no processes, no clock."""

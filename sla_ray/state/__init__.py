@@ -1,0 +1,1 @@
+"""Records, Arrow tables, the journal and the candidate store."""

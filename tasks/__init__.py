@@ -1,0 +1,1 @@
+"""Built-in task folders: what agents may see."""
