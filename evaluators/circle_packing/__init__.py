@@ -1,0 +1,1 @@
+"""Scores a packing of 26 circles by the sum of their radii."""

@@ -1,0 +1,7 @@
+description: task.md
+seed: seed
+tools: tools
+editable: ["*.py"]
+evaluate: python -m sla_ray.evaluators.circle_packing
+direction: maximize
+timeout: 60
