@@ -1,14 +1,14 @@
 """The API for writing evaluators: run candidate code in a sandbox of its own and take back only data.
 
-    from sla_ray.evaluation import Candidate, Invalid, Result, serve
+from sla_ray.evaluation import Candidate, Invalid, Result, serve
 
-    def evaluate(candidate: Candidate) -> Result:
-        answer = candidate.call("solution.py", "solve", 100)
-        if not is_correct(answer):
-            raise Invalid("solve(100) is wrong")
-        return Result(score=cost(answer))
+def evaluate(candidate: Candidate) -> Result:
+    answer = candidate.call("solution.py", "solve", 100)
+    if not is_correct(answer):
+        raise Invalid("solve(100) is wrong")
+    return Result(score=cost(answer))
 
-    serve(evaluate)
+serve(evaluate)
 """
 
 import json
@@ -116,7 +116,10 @@ def serve(evaluate: Callable[[Candidate], Result | float]) -> None:
     """Score one candidate after another. The process stays warm, so pay for imports and set-up before calling this."""
     if "SLA_CANDIDATE" not in os.environ:
         sys.exit("This is an evaluator. Try it with: python -m sla_ray eval task_dir=FOLDER")
-    channel = socket.socket(fileno=CHANNEL_FD)
+    try:
+        channel = socket.socket(fileno=CHANNEL_FD)
+    except OSError:
+        sys.exit("An evaluator that calls serve() needs `serve: true` in its task.yaml.")
     channel.set_inheritable(False)
     _send(channel, {"op": "ready"})
     while purpose := channel.recv(MAX_MESSAGE).decode():

@@ -87,10 +87,7 @@ class Process:
         `serve` maps other descriptors to what to do when they are readable. A handler returns False to be dropped.
         """
         ending, stdout, stderr = self.pump(stdin, timeout, idle_timeout, max_output, until, serve or {})
-        completed = self.stop()
-        if completed.ending == "stopped" or ending == "output_limit":  # A flood may end before we can stop it.
-            completed = completed._replace(ending=ending)
-        return completed._replace(stdout=bytes(stdout), stderr=bytes(stderr))
+        return self.stop(ending)._replace(stdout=bytes(stdout), stderr=bytes(stderr))
 
     def pump(
         self,
@@ -146,7 +143,7 @@ class Process:
             self.stdin.close()
         return unsent
 
-    def stop(self) -> Completed:
+    def stop(self, reason: Ending = "stopped") -> Completed:
         """End the tree if it still runs. Returns once its last process is gone."""
         if self._completed is None:
             self.control.shutdown(socket.SHUT_WR)
@@ -154,6 +151,8 @@ class Process:
             if isinstance(report, str):
                 raise SandboxError(report)
             self._completed = Completed(*report)
+            if self._completed.ending == "stopped" or reason == "output_limit":  # A flood may end before we stop it.
+                self._completed = self._completed._replace(ending=reason)
         return self._completed
 
     def close(self) -> None:

@@ -1,0 +1,97 @@
+"""The task contract: what `task.yaml` says, and the files that go with it."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+from pathspec import GitIgnoreSpec
+
+from sla_ray.state.files import SYMLINK, Changes, Files, FolderError, with_changes
+
+# Never part of a candidate: caches, and the files by which one coding agent could instruct the next.
+NEVER_CARRIED = (
+    *(".[gG][iI][tT]", "__pycache__/", ".*_cache/", ".venv/", "node_modules/", ".DS_Store"),
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"),
+    *(".agents", ".claude", ".codex", ".cursor", ".cursorrules", ".mcp.json"),
+)
+MAX_CHANGES = 64 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec:
+    """The keys of `task.yaml`; `docs/tasks.md` explains each."""
+
+    description: str
+    seed: str
+    editable: tuple[str, ...]
+    evaluate: str
+    direction: Literal["minimize", "maximize"]
+    timeout: float = 60
+    name: str = ""
+    tools: str | None = None
+    serve: bool = False
+    cache: bool = False
+    noisy: bool = False
+    build: str | None = None
+    build_when: tuple[str, ...] = ("*",)
+    cpus: float = 1
+    gpus: Literal[0, 1] = 0
+    memory_gb: float = 8
+    read: tuple[str, ...] = ()
+    toolchain: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for key in ("timeout", "cpus", "memory_gb"):
+            if not getattr(self, key) > 0:
+                raise ValueError(f"{key} must be above 0")
+
+    @property
+    def sign(self) -> int:
+        """A higher `sign * score` is better."""
+        return 1 if self.direction == "maximize" else -1
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task by content. Agents get `description`, `seed` and `tools`; only the evaluator gets `hidden`."""
+
+    spec: TaskSpec
+    description: str
+    seed: Files
+    tools: Files
+    hidden: Files
+
+    @functools.cached_property
+    def _patterns(self) -> tuple[GitIgnoreSpec, GitIgnoreSpec, GitIgnoreSpec]:
+        ignored = self.seed[".gitignore"].data.decode("utf-8-sig", "replace") if ".gitignore" in self.seed else ""
+        editable, never, ignore = map(
+            GitIgnoreSpec.from_lines, (self.spec.editable, NEVER_CARRIED, ignored.splitlines())
+        )
+        return editable, never, ignore
+
+    def is_editable(self, path: str) -> bool:
+        editable, never_carried, _ = self._patterns
+        return editable.match_file(path) and not never_carried.match_file(path)
+
+    def is_clutter(self, path: str) -> bool:
+        """True for a new path that is left behind unread."""
+        _, never_carried, ignored = self._patterns
+        return never_carried.match_file(path) or ignored.match_file(path)
+
+    def files(self, changes: Changes) -> Files:
+        return with_changes(self.seed, changes)
+
+    def accept(self, parent: Changes, edits: Changes) -> Changes:
+        """The candidate that `edits` make of `parent`. New files that are not editable are dropped."""
+        changes = dict(parent)
+        for path, file in edits.items():
+            if file and file.mode == SYMLINK:
+                raise FolderError(f"{path} is a symbolic link")
+            if self.is_editable(path):
+                changes[path] = file
+            elif path in self.seed:
+                raise FolderError(f"{path} is protected: only {', '.join(self.spec.editable)} may change")
+        changes = {path: file for path, file in changes.items() if file != self.seed.get(path)}
+        if sum(len(file.data) for file in changes.values() if file) > MAX_CHANGES:
+            raise FolderError(f"the changed files are over {MAX_CHANGES >> 20} MB")
+        return changes

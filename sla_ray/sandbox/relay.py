@@ -1,0 +1,51 @@
+"""Carries connections from inside a sandbox's private network to one loopback port outside."""
+
+import contextlib
+import select
+import socket
+import threading
+
+MAX_CONNECTIONS = 64
+
+
+def start_relay(port: int) -> socket.socket:
+    """Returns the door by which the sandbox's supervisor hands out its listener. The relay ends with the sandbox."""
+    ours, door = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    threading.Thread(target=_accept, args=(ours, port), daemon=True).start()
+    return door
+
+
+def _accept(door: socket.socket, port: int) -> None:
+    with door:
+        _, fds, _, _ = socket.recv_fds(door, 1, 1)
+        if not fds:
+            return
+        free = threading.Semaphore(MAX_CONNECTIONS)
+        with socket.socket(fileno=fds[0]) as listener:
+            poller = select.poll()
+            poller.register(listener, select.POLLIN)
+            poller.register(door, select.POLLIN)
+            while door.fileno() not in dict(poller.poll()):
+                inside, _ = listener.accept()
+                if free.acquire(blocking=False):
+                    threading.Thread(target=_connect, args=(inside, port, free), daemon=True).start()
+                else:
+                    inside.close()
+
+
+def _connect(inside: socket.socket, port: int, free: threading.Semaphore) -> None:
+    with contextlib.suppress(OSError), inside, socket.create_connection(("127.0.0.1", port)) as outside:
+        replies = threading.Thread(target=_copy, args=(outside, inside), daemon=True)
+        replies.start()
+        _copy(inside, outside)
+        replies.join()
+    free.release()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,82 @@
+"""Forks a supervisor for each request. When its harness is gone, however that happened, it leaves nothing behind."""
+
+import contextlib
+import gc
+import marshal
+import os
+import select
+import socket
+import time
+
+from sla_ray.sandbox.warden import namespaces, seccomp, tree
+from sla_ray.sandbox.warden.launch import Launch
+from sla_ray.sandbox.warden.supervisor import supervise
+
+MAX_REQUEST, MAX_FDS = 1 << 18, 64
+
+
+def main(folder: str) -> None:
+    if os.fork():  # Ray kills a worker's direct children, and we have to outlive the worker to clean up.
+        os._exit(0)
+    gc.freeze()
+    os.umask(0o022)
+    tree.adopt_orphans()
+    harness = socket.socket(fileno=0)
+    scratches: dict[int, str] = {}
+    exits: dict[int, int] = {}
+    while True:
+        ready, _, _ = select.select([0, *exits], [], [])
+        for pidfd in set(ready) - {0}:
+            os.close(pidfd)
+            pid = exits.pop(pidfd)
+            if os.waitpid(pid, 0)[1]:  # The supervisor was killed, so its tree is now ours.
+                tree.sweep(sparing=exits.values())
+            remove(scratches.pop(pid))
+        if 0 in ready:
+            request, fds, _, _ = socket.recv_fds(harness, MAX_REQUEST, MAX_FDS)
+            if not request:
+                break
+            launch = Launch(*marshal.loads(request))
+            if pid := _fork_supervisor(launch, fds):
+                exits[os.pidfd_open(pid)], scratches[pid] = pid, launch.scratch
+    tree.sweep()
+    _remove_last(folder)
+
+
+def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
+    control, *inherited = fds
+    try:
+        for fd in fds:
+            os.set_inheritable(fd, False)
+        seccomp.compile_filter(launch.namespaces, launch.landlock)  # Cached here, for every fork to come.
+        if pid := namespaces.fork(launch.as_nobody) if launch.namespaces else os.fork():
+            return pid
+        os.dup2(1, 0)  # Let go of the harness's socket.
+        supervise(launch, control, inherited)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.write(control, marshal.dumps(str(error)))
+        return None
+    finally:
+        for fd in fds:
+            os.close(fd)
+
+
+def remove(folder: str) -> None:
+    """Remove whatever an untrusted process left: unreadable folders, and ones nested too deep for `shutil`."""
+    try:
+        for name in os.listdir(folder):
+            os.rmdir(f"{folder}/{name}")
+        os.rmdir(folder)
+    except OSError:
+        script = 'rm -rf -- "$0" 2>/dev/null || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; } 2>/dev/null'
+        os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", script, folder], {"PATH": os.defpath}), 0)
+
+
+def _remove_last(folder: str) -> None:
+    """Processes that are dying with the harness, such as Ray's, may still be writing here."""
+    for _ in range(20):
+        remove(folder)
+        if not os.path.exists(folder):
+            return
+        time.sleep(0.25)

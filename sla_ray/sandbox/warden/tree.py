@@ -1,0 +1,61 @@
+"""Find, weigh and end the descendants of this process."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Collection
+
+from sla_ray.sandbox.warden.kernel import read_bytes, syscall
+
+SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """From now on no descendant can leave the tree, not even by `setsid` or a double fork."""
+    syscall("prctl", SET_CHILD_SUBREAPER, 1)
+
+
+def children(pid: int) -> list[int]:
+    found: list[int] = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, read_bytes(f"/proc/{pid}/task/{thread}/children").split())
+    return found
+
+
+def descendants(sparing: Collection[int] = ()) -> list[int]:
+    found = [pid for pid in children(os.getpid()) if pid not in sparing]
+    for pid in found:
+        found += children(pid)
+    return found
+
+
+def memory_used(limit: int) -> int:
+    """Bytes that the tree holds, not counting mapped files. Pages that forks share count once where it matters."""
+    pids = descendants()
+    upper_bound = sum(_bytes(pid, "status", (b"RssAnon:", b"RssShmem:")) for pid in pids)
+    if upper_bound <= limit:
+        return upper_bound
+    shares = (_bytes(pid, "smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:"), unreadable=upper_bound) for pid in pids)
+    return sum(shares)
+
+
+def _bytes(pid: int, file: str, fields: tuple[bytes, ...], unreadable: int = 0) -> int:
+    try:
+        lines = read_bytes(f"/proc/{pid}/{file}").splitlines()
+    except PermissionError:
+        return unreadable
+    except OSError:
+        return 0
+    return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(fields))
+
+
+def sweep(sparing: Collection[int] = ()) -> None:
+    while doomed := descendants(sparing):
+        for pid in doomed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for pid in doomed:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
