@@ -1,0 +1,1 @@
+"""Scores a VLIW kernel by its cycles."""
