@@ -296,6 +296,7 @@ def _shell_call(request: Request, shell: Shell) -> Tool:
 
 
 def _messages(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
+    block: Json
     if isinstance(reply, Say):
         block, stop = {"type": "text", "text": reply.text}, "end_turn"
         opening = block | {"text": ""}
@@ -328,7 +329,7 @@ def _messages(request: Request, reply: Say | Tool, usage: Reported | None) -> tu
 def _responses(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
     if isinstance(reply, Say):
         kind, text = "output_text", reply.text
-        opening = {"type": "message", "id": _id("msg"), "role": "assistant", "content": []}
+        opening: Json = {"type": "message", "id": _id("msg"), "role": "assistant", "content": []}
         item = opening | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
     elif reply.name in ("exec", "apply_patch"):  # free-text tools take {"input": text}
         kind, text = "custom_tool_call_input", reply.arguments["input"]
@@ -351,9 +352,10 @@ def _responses(request: Request, reply: Say | Tool, usage: Reported | None) -> t
 
 
 def _chat(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
+    message: Json
     if isinstance(reply, Say):
         message, stop = {"content": reply.text}, "stop"
-        deltas = [{"content": piece} for piece in _pieces(reply.text)]
+        deltas: list[Json] = [{"content": piece} for piece in _pieces(reply.text)]
     else:
         function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
         call = {"index": 0, "id": _id("call"), "type": "function", "function": function}
@@ -371,7 +373,9 @@ def _chat(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[
 
 
 def _openai_usage(usage: Reported | None, prompt: str, completion: str) -> Json | None:
-    return usage and {
+    if usage is None:
+        return None
+    return {
         f"{prompt}_tokens": usage.input_tokens + usage.cached_tokens,
         f"{prompt}_tokens_details": {"cached_tokens": usage.cached_tokens},
         f"{completion}_tokens": usage.output_tokens,

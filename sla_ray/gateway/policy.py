@@ -42,9 +42,9 @@ CONTENT = {
     ),
     Api.CHAT: frozenset({"message", "text", "image_url", "file", "refusal", "thinking"}),
 }
-NESTED = ("content", "output", "source", "tool")
+NESTED = frozenset({"content", "output", "source", "tool"})
 REFERENCES = frozenset({"url", "file_url", "file_id", "audio", "audio_url", "video_url"})
-INSPECTED = REFERENCES | {"tools", "image_url", "file", "file_data", "data"}
+EXTRAS = REFERENCES | {"tools", "image_url", "file", "file_data", "data"}
 ATTACHMENT_BYTES = 1600 * BYTES_A_TOKEN  # an image costs about 1,600 tokens, however long its encoding
 
 
@@ -131,17 +131,18 @@ def _check_conversation(api: Api, body: Json) -> int:
     """Check every message and part. Returns the bytes of attachments that an estimate should not count as text."""
     allowed, uncounted = CONTENT[api], 0
     pending = [body.get(name) for name in ("system", "instructions", "messages", "input")]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
+    for node in pending:  # grows as it is read
+        if type(node) is list:
             pending += node
-        elif isinstance(node, dict):
+        elif type(node) is dict:
             kind = node.get("type") or ("message" if "role" in node else "item_reference")
-            if not isinstance(kind, str) or kind not in allowed:
+            if type(kind) is not str or kind not in allowed:
                 raise Refused(f"Content of type '{str(kind)[:100]}' is not available. Send text or inline data.")
-            if not INSPECTED.isdisjoint(node):
+            for name in node:
+                if name in NESTED:
+                    pending.append(node[name])
+            if not EXTRAS.isdisjoint(node):
                 uncounted += _check_extras(node)
-            pending += map(node.get, NESTED)
     return uncounted
 
 
