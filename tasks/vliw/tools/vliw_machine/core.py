@@ -46,7 +46,7 @@ class Core:
             memory=memory,
             registers=_zeros(3),
             executed=self.executed,
-            writes=_zeros(3 * VLEN * sum(ENGINES.values())),
+            writes=_zeros(2 * VLEN * sum(ENGINES.values())),
         )
 
     @property

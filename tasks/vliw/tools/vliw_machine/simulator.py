@@ -8,6 +8,7 @@ from collections.abc import MutableSequence, Sequence
 from typing import NamedTuple
 
 MASK = 0xFFFFFFFF
+TO_MEMORY = MASK + 1
 SLOT_WORDS = 5  # The opcode in the low byte of the first word, then four operands.
 PC, CYCLES, STEPS = range(3)
 
@@ -29,7 +30,7 @@ class State(NamedTuple):
     memory: MutableSequence[int]
     registers: MutableSequence[int]  # PC, CYCLES and STEPS. After a fault, PC is the bundle at fault.
     executed: MutableSequence[int]  # Slots run so far, by opcode.
-    writes: MutableSequence[int]  # The current bundle's queue; three words a write: to memory?, address, value.
+    writes: MutableSequence[int]  # The current bundle's queue; two words a write: address, and value with TO_MEMORY.
 
 
 def run(state: State, steps: int) -> None:
@@ -58,15 +59,17 @@ def run_bundle(state: State, pc: int) -> int:
         if action >= NOTHING:
             following = steer(action, scratch, a, b, following, len(starts))
             continue
+        target = TO_MEMORY if action == STORE else 0
         for lane in range(lanes):
-            writes[queued] = action == STORE
-            writes[queued + 1], writes[queued + 2] = lane_write(action, scratch, memory, a, b, c, d, lane)
-            queued += 3
-    for at in range(0, queued, 3):
-        if writes[at]:
-            memory[writes[at + 1]] = writes[at + 2] & MASK
+            address, value = lane_write(action, scratch, memory, a, b, c, d, lane)
+            writes[queued], writes[queued + 1] = address, value & MASK | target
+            queued += 2
+    for write in range(queued >> 1):
+        address, value = writes[2 * write], writes[2 * write + 1]
+        if value & TO_MEMORY:
+            memory[address] = value & MASK
         else:
-            scratch[writes[at + 1]] = writes[at + 2] & MASK
+            scratch[address] = value
     return following
 
 
