@@ -29,7 +29,6 @@ from sla_ray.tasks.vliw.tools.vliw_machine.checking import INPUTS, VALUES
 from sla_ray.tasks.vliw.tools.vliw_machine.encoding import encode
 from sla_ray.tasks.vliw.tools.vliw_machine.workload import HEIGHT, NODES, ROUNDS, WALKERS
 
-from sla_ray import tasks
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.site import Site
@@ -42,6 +41,7 @@ HEADINGS = (
     "| Whole evaluation: upstream | ours | ratio |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 REAPING_SECONDS = 0.05
+TASK = Path(__file__).resolve().parents[2] / "tasks/vliw"
 
 
 def tree_time() -> float:
@@ -112,7 +112,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, open_sandbox() as sandbox:
         upstream = shutil.copytree(options.upstream, Path(folder, "upstream"), ignore=shutil.ignore_patterns(".git"))
         sys.path.insert(0, str(upstream))
-        site = Site(load_task(Path(tasks.__file__).parent / "vliw"), sandbox)
+        site = Site(load_task(TASK), sandbox)
         with contextlib.closing(Evaluator(site)) as evaluator:
             evaluator.evaluate({})
             print(HEADINGS)
