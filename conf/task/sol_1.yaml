@@ -1,0 +1,5 @@
+defaults:
+  - sol
+  - _self_
+
+problem: 1

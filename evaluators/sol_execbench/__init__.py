@@ -1,0 +1,1 @@
+"""The evaluator for problems in the SOL-ExecBench format."""

@@ -1,0 +1,1 @@
+"""Copied into the task folder as its public tools."""
