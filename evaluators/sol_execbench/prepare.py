@@ -45,7 +45,9 @@ def write_task(folder: Path, **given: Any) -> None:
     (folder / "task.md").write_text(_describe(plan, architecture), encoding="utf-8")
     (folder / "seed").mkdir()
     (folder / "seed/solution.py").write_text(_seed(plan.problem), encoding="utf-8")
-    shutil.copytree(PUBLIC / "tools/sol_runner", folder / "tools/sol_runner", ignore=shutil.ignore_patterns("*cache*"))
+    shutil.copytree(
+        PUBLIC / "tools/sol_runner", folder / "tools/sol_runner", ignore=shutil.ignore_patterns("__pycache__")
+    )
 
 
 def _find_gpu(options: Options) -> str | None:
