@@ -35,7 +35,7 @@ def _explain(kind: type, error: ErrorDetails) -> str:
             return f"{key or 'the whole'} is {error['input']!r}. {error['msg']}."
 
 
-def _keys_under(kind: type, path: Sequence[int | str]) -> list[str]:
+def _keys_under(kind: Any, path: Sequence[int | str]) -> list[str]:
     for key in path:
         hint = typing.get_type_hints(kind)[str(key)]
         kind = next(option for option in (hint, *typing.get_args(hint)) if dataclasses.is_dataclass(option))

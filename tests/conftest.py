@@ -14,11 +14,16 @@ from sla_ray.judging.site import Site
 from sla_ray.sandbox.host import open_sandbox
 from sla_ray.state.files import File
 from sla_ray.state.records import Verdict
+from tests.support import go_offline
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.is_offline = go_offline()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,7 +39,7 @@ def sandbox():
 
 @pytest.fixture(scope="module")
 def score(sandbox):
-    """score(built-in name or task folder, {path: text}, purpose, **task_overrides): the verdict, with metrics parsed."""
+    """score(built-in name or task folder, {path: text}, purpose, **task_overrides): the verdict, metrics parsed."""
     warm = {}
 
     def score(task, files={}, purpose="score", **overrides):  # noqa: B006

@@ -4,6 +4,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from sla_ray.tasks.circle_packing.seed import packing
 from sla_ray.tasks.circle_packing.tools.check_packing import BadPacking, check, sum_of_radii
 

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from sla_ray import tasks
 from sla_ray.evaluators.vliw import compiled, scoring
 from sla_ray.tasks.vliw.tools.vliw_machine import checking, encoding
 from sla_ray.tasks.vliw.tools.vliw_machine.usage import lower_bounds
-
-from sla_ray import tasks
 
 TASK = Path(tasks.__file__).parent / "vliw"
 SEED = (TASK / "seed/perf_takehome.py").read_text()

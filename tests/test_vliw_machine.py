@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from sla_ray.evaluators.vliw.compiled import compiled_runner
 from sla_ray.tasks.vliw.tools.vliw_machine import encoding, simulator
 from sla_ray.tasks.vliw.tools.vliw_machine.core import Core

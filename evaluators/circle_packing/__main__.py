@@ -1,8 +1,7 @@
 """Only numbers leave the candidate's sandbox; they are checked here."""
 
-from sla_ray.tasks.circle_packing.tools.check_packing import BadPacking, check, sum_of_radii
-
 from sla_ray.evaluation import Candidate, Invalid, Result, serve
+from sla_ray.tasks.circle_packing.tools.check_packing import BadPacking, check, sum_of_radii
 
 
 def evaluate(candidate: Candidate) -> Result:

@@ -7,6 +7,7 @@ from typing import Any
 
 from numba import njit
 from numba.extending import register_jitable
+
 from sla_ray.tasks.vliw.tools.vliw_machine import simulator
 from sla_ray.tasks.vliw.tools.vliw_machine.core import Core, Runner
 from sla_ray.tasks.vliw.tools.vliw_machine.encoding import encode, load

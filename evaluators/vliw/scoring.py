@@ -2,14 +2,13 @@
 
 import sys
 
+from sla_ray.evaluation import Candidate, Invalid, Result
 from sla_ray.tasks.vliw.tools.vliw_machine.build import REPEATABLE
 from sla_ray.tasks.vliw.tools.vliw_machine.checking import check
 from sla_ray.tasks.vliw.tools.vliw_machine.core import Runner
 from sla_ray.tasks.vliw.tools.vliw_machine.encoding import load
 from sla_ray.tasks.vliw.tools.vliw_machine.simulator import Fault
 from sla_ray.tasks.vliw.tools.vliw_machine.usage import describe, lower_bounds, slots_by_engine
-
-from sla_ray.evaluation import Candidate, Invalid, Result
 
 
 def evaluate(candidate: Candidate, runner: Runner, indices: bool) -> Result:

@@ -23,18 +23,18 @@ from types import ModuleType
 from typing import Any
 
 import psutil
+
 from sla_ray.evaluators.vliw.compiled import compiled_runner
 from sla_ray.evaluators.vliw.scoring import score
-from sla_ray.tasks.vliw.tools.vliw_machine.checking import INPUTS, VALUES
-from sla_ray.tasks.vliw.tools.vliw_machine.encoding import encode
-from sla_ray.tasks.vliw.tools.vliw_machine.workload import HEIGHT, NODES, ROUNDS, WALKERS
-
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.site import Site
 from sla_ray.sandbox.host import open_sandbox
 from sla_ray.sandbox.warden.tree import adopt_orphans
 from sla_ray.state.files import File
+from sla_ray.tasks.vliw.tools.vliw_machine.checking import INPUTS, VALUES
+from sla_ray.tasks.vliw.tools.vliw_machine.encoding import encode
+from sla_ray.tasks.vliw.tools.vliw_machine.workload import HEIGHT, NODES, ROUNDS, WALKERS
 
 HEADINGS = (
     "| Program | Cycles | Build | Simulate and check: upstream | ours | ratio "

@@ -41,12 +41,12 @@ class Gateway:
     """An async context manager that listens on 127.0.0.1 at `port`.
 
     `patience` is how many seconds of provider failures a request sits out. `stall` is how long a stream may be silent;
-    an unstreamed reply gets twice as long. The defaults end before Codex's 300 s and Claude Code's 600 s time-outs.
+    an unstreamed reply gets twice as long.
     """
 
     port: int
 
-    def __init__(self, ledger: Ledger, *, patience: float = 240, stall: float = 280) -> None:
+    def __init__(self, ledger: Ledger, *, patience: float = 600, stall: float = 900) -> None:
         self._ledger = ledger
         self._patience = patience
         self._stall = stall

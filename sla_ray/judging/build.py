@@ -29,7 +29,7 @@ def build(site: Site, changes: Changes) -> Changes | Verdict:
             feedback = clip(f"The build {completed.explain(MAX_FEEDBACK)}", MAX_FEEDBACK)
             return Verdict(status=Failure.of(completed).status, feedback=feedback)
         try:
-            edits = checkout.edits(lambda path: not path.startswith("build/"), MAX_BUILD_BYTES)
+            edits = checkout.edits(lambda path: not path.startswith("build/"), lambda path: True, MAX_BUILD_BYTES)
             return {**changes, **{path: file for path, file in edits.items() if path.startswith("build/")}}
         except (FolderError, OSError) as error:
             return Verdict(status=Status.REJECTED, feedback=f"What the build left cannot be used: {error}.")

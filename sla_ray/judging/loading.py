@@ -25,8 +25,9 @@ def load_task(folder: Path, overrides: Mapping[str, Any] = {}) -> Task:
     for key in ("description", "seed", "tools"):
         if (name := getattr(spec, key)) and not (folder / name).exists():
             raise UserError(f"{folder / 'task.yaml'}: {key} names '{name[:80]}', which does not exist.")
-    if folder.is_relative_to((folder / spec.seed).resolve()):
-        raise UserError(f"The seed holds the task folder {folder}, so agents would see the evaluator. Move them apart.")
+    for key in ("seed", "tools"):
+        if (name := getattr(spec, key)) and folder.is_relative_to((folder / name).resolve()):
+            raise UserError(f"{key} holds all of {folder}, so agents would see the evaluator. Name a folder inside it.")
     description = _read_text(folder / spec.description).strip()
     if len(description) > MAX_DESCRIPTION:
         raise UserError(f"{spec.description} is over {MAX_DESCRIPTION:,} characters, and every call would pay for it.")
@@ -35,7 +36,7 @@ def load_task(folder: Path, overrides: Mapping[str, Any] = {}) -> Task:
 
 
 def load_candidate(task: Task, path: Path) -> Changes:
-    """Lay a file or a folder over the seed. A lone file with another name stands for the only editable file of its type."""
+    """Lay a file or folder over the seed. A file of another name stands for the only editable file of its type."""
     if not path.exists():
         raise UserError(f"The candidate {path} does not exist.")
     if path.is_dir():

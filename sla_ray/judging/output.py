@@ -15,7 +15,7 @@ FAILURES = set(Status) - OPEN - {Status.VALID}
 
 
 def last_result(stdout: bytes) -> dict[str, Any] | None:
-    """The last JSON object with a score. Log lines may surround it, but a garbled result never uncovers an older one."""
+    """The last JSON object with a score. Log lines may surround it, but a garbled result uncovers no older one."""
     text = stdout[-SEARCHED_BYTES:].decode(errors="replace").replace("\r", "\n")
     result, parsed_to = None, 0
     for start in [match.end() - 1 for match in OBJECT_START.finditer(text)][-SEARCHED_OBJECTS:]:

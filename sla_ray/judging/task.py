@@ -6,7 +6,7 @@ from typing import Literal
 
 from pathspec import GitIgnoreSpec
 
-from sla_ray.state.files import SYMLINK, Changes, Files, FolderError, with_changes
+from sla_ray.state.files import SYMLINK, Changes, File, Files, FolderError, with_changes
 
 # Never part of a candidate: caches, and the files by which one coding agent could instruct the next.
 NEVER_CARRIED = (
@@ -72,6 +72,15 @@ class Task:
     def is_editable(self, path: str) -> bool:
         editable, never_carried, _ = self._patterns
         return editable.match_file(path) and not never_carried.match_file(path)
+
+    def editable_files(self, changes: Changes) -> list[tuple[str, File]]:
+        """Those that the search has changed come first."""
+        changed = sorted((path, file) for path, file in changes.items() if file)
+        return changed + [(path, self.seed[path]) for path in self._editable_in_seed if path not in changes]
+
+    @functools.cached_property
+    def _editable_in_seed(self) -> list[str]:
+        return sorted(filter(self.is_editable, self.seed))
 
     def is_clutter(self, path: str) -> bool:
         """True for a new path that is left behind unread."""

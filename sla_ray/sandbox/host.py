@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from sla_ray.errors import UserError
 from sla_ray.sandbox.policy import Policy
@@ -13,6 +14,10 @@ from sla_ray.sandbox.warden import kernel, landlock
 def open_sandbox(namespaces: bool = True, allow_unsafe: bool = False) -> Sandbox:
     if sys.platform != "linux" or os.uname().machine not in kernel.MACHINES:
         raise UserError("sla_ray needs Linux on x86-64 or arm64. Elsewhere, use a Linux virtual machine.")
+    if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
+        raise UserError(
+            "This host's /proc does not list a process's children, so agents could not be cleaned up after."
+        )
     sandbox = Sandbox(Isolation(namespaces, landlock.abi_version()))
     # Namespaces can fail late (Ubuntu 24.04, Docker), so only a whole launch tells.
     if (fault := _self_test(sandbox)) and namespaces:

@@ -4,10 +4,11 @@ import functools
 import os
 import site
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Self
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
@@ -34,6 +35,9 @@ class Policy:
     memory_gb: float = 8
     port: int = 0
     gpu: bool = False
+
+    def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), path: Iterable[Path] = ()) -> Self:
+        return replace(self, read=(*self.read, *read), write=(*self.write, *write), path=(*self.path, *path))
 
 
 @functools.cache

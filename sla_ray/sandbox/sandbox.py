@@ -30,6 +30,12 @@ class Isolation(NamedTuple):
     namespaces: bool
     landlock: int
 
+    def __str__(self) -> str:
+        layers = (
+            [f"Landlock (ABI {self.landlock})"] * bool(self.landlock) + ["seccomp"] + ["namespaces"] * self.namespaces
+        )
+        return ", ".join(layers)
+
 
 class Sandbox:
     """Its `folder` and all its processes go when it is closed, or when this process dies."""
@@ -97,7 +103,7 @@ class Sandbox:
 
     def _new_scratch(self, home: Mapping[str, str]) -> Path:
         scratch = self.new_folder("scratch")
-        for name in ("home", "tmp"):
+        for name in sorted({"home", "tmp", *(str(Path("home", name).parent) for name in home)}):
             (scratch / name).mkdir()
             self.hand_over(scratch / name)
         for name, text in home.items():

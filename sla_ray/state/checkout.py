@@ -2,8 +2,9 @@
 
 import os
 import posixpath
+import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sla_ray.state.files import SYMLINK, Entry, File, Files, Skip, walk
@@ -22,11 +23,12 @@ class Checkout:
 
     def reset(self, files: Files) -> None:
         """Make the folder hold exactly `files`, whatever was done to it. Nothing may be running in it."""
-        wanted_folders, present_folders, strays = _folders_of(files), set(), []
+        wanted_folders = _folders_of(files)
+        present_folders: set[str] = set()
 
         def enter(entry: Entry) -> bool:
             os.chmod(entry.name, 0o755, dir_fd=entry.folder_fd)
-            (present_folders.add if entry.path in wanted_folders else strays.append)(entry.path)
+            present_folders.add(entry.path)
             return True
 
         self.folder.chmod(0o700)
@@ -37,7 +39,7 @@ class Checkout:
             else:
                 os.unlink(entry.name, dir_fd=entry.folder_fd)
         self._written = kept
-        for path in reversed(strays):
+        for path in sorted(present_folders - wanted_folders, reverse=True):
             (self.folder / path).rmdir()
         for path in sorted(wanted_folders - present_folders):
             (self.folder / path).mkdir()
@@ -45,15 +47,18 @@ class Checkout:
         for path in files.keys() - kept.keys():
             self._write(path, files[path])
 
-    def edits(self, skip: Skip, limit: int) -> dict[str, File | None]:
-        """What differs from the last `reset`. `skip` leaves out new paths; `limit` bounds the bytes read."""
+    def edits(self, skip: Skip, wanted: Callable[[str], bool], limit: int) -> dict[str, File | None]:
+        """What differs from the last `reset`, in at most `limit` bytes.
+
+        `skip` leaves out new paths. Of the rest, new files are read only if they are `wanted`, or are links.
+        """
         known_folders = _folders_of(self._written)
         edits: dict[str, File | None] = dict.fromkeys(self._written)
         for entry in walk(self.folder, enter=lambda entry: entry.path in known_folders or not skip(f"{entry.path}/")):
             written = self._written.get(entry.path)
             if self._is_untouched(entry):
                 del edits[entry.path]
-            elif written or not skip(entry.path):
+            elif written or (not skip(entry.path) and (wanted(entry.path) or stat.S_ISLNK(entry.status.st_mode))):
                 edits[entry.path] = file = entry.read(limit + (len(written[0].data) if written else 0))
                 if written and file == written[0]:
                     del edits[entry.path]
@@ -67,7 +72,7 @@ class Checkout:
     def _write(self, path: str, file: File) -> None:
         target = f"{self.folder}/{path}"
         if file.mode == SYMLINK:
-            os.symlink(file.data, target)
+            Path(target).symlink_to(os.fsdecode(file.data))
         else:
             with os.fdopen(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, file.mode & 0o777), "wb") as out:
                 out.write(file.data)

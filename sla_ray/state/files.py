@@ -23,6 +23,10 @@ Skip = Callable[[str], bool]  # Is given each path; a folder's ends with a slash
 class FolderError(Exception):
     """A folder holds something that cannot be carried by content."""
 
+    @property
+    def refusal(self) -> str:
+        return f"The files were refused: {self}."
+
 
 class Entry(NamedTuple):
     """A name in an open folder. It is never reached by path, so a link swapped in meanwhile leads nowhere."""

@@ -79,6 +79,7 @@ class Trial:
     direction: str
     since: int
     parent: str
+    parent_score: float
     candidate: str | None = None
     status: str = Status.RUNNING
     score: float | None = None
@@ -115,15 +116,15 @@ class Verdict:
 class Comparison:
     """Fresh paired measurements of a would-be best and the incumbent. Gain and noise are shares of the score."""
 
-    challenger: str
-    incumbent: str
+    challenger: str = ""
+    incumbent: str = ""
     pairs: int
     challenger_score: float
     incumbent_score: float
     gain: float
-    gain_low: float
+    gain_low: float  # With gain_high, a 95% interval.
     gain_high: float
-    noise: float
+    noise: float  # The standard deviation of one measurement.
     confirmed: bool
 
 

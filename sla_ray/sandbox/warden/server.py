@@ -37,8 +37,8 @@ def main(folder: str) -> None:
             if not request:
                 break
             launch = Launch(*marshal.loads(request))
-            if pid := _fork_supervisor(launch, fds):
-                exits[os.pidfd_open(pid)], scratches[pid] = pid, launch.scratch
+            if supervisor := _fork_supervisor(launch, fds):
+                exits[os.pidfd_open(supervisor)], scratches[supervisor] = supervisor, launch.scratch
     tree.sweep()
     _remove_last(folder)
 

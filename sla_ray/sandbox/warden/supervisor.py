@@ -17,17 +17,19 @@ FASTEST_GROWTH = 4 << 30  # Bytes a second. It sets how soon memory must be look
 
 
 def supervise(launch: Launch, control: int, fds: list[int]) -> NoReturn:
-    report: object = "the supervisor failed"
+    report: tuple[str, int, float, int] | str = "the supervisor failed"
     try:
         if launch.namespaces:
             namespaces.build_file_system(launch)
             namespaces.start_network(launch.port, fds.pop() if launch.port else None)
         tree.adopt_orphans()
-        report = _watch(*_start(launch, fds), control, launch.memory)
+        try:
+            report = _watch(*_start(launch, fds), control, launch.memory)
+        finally:
+            tree.sweep()  # Only from here on does /proc describe our own processes.
     except OSError as error:
         report = str(error)
     finally:
-        tree.sweep()
         with contextlib.suppress(OSError):
             os.write(control, marshal.dumps(report))
         os._exit(0)

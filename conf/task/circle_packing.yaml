@@ -1,0 +1,1 @@
+folder: circle_packing

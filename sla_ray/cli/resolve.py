@@ -1,0 +1,121 @@
+"""From a composed config to typed settings, a task and model routes. Every mistake is caught here, before any spend."""
+
+import dataclasses
+import os
+import pkgutil
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from sla_ray.agents.knobs import find_knobs
+from sla_ray.agents.programs import BUNDLED, find_program
+from sla_ray.cli.config import Config, choices_in
+from sla_ray.errors import UserError, nearest
+from sla_ray.gateway.prices import is_priced
+from sla_ray.gateway.route import Route
+from sla_ray.judging.loading import load_task
+from sla_ray.judging.task import Task, TaskSpec
+from sla_ray.settings import AgentSettings, Budget, Settings
+from sla_ray.state.records import Role
+from sla_ray.validation import validate
+
+DEFAULT_BUDGET = Budget(trials=30, tokens=5_000_000)
+NOT_SETTINGS = ("task", "task_dir", "run_dir", "candidate")
+NAME_A_MODEL = "To use one, add agent=codex (with OPENAI_API_KEY set) or agent=claude (with ANTHROPIC_API_KEY set)."
+
+
+def resolve_settings(config: Config) -> Settings:
+    keys = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
+    for key in keys.keys() - (known := {field.name for field in dataclasses.fields(Settings)}):
+        raise UserError(f"There is no setting '{key}'. {nearest(key, [*known, *NOT_SETTINGS])}")
+    agent, advisor = keys["agent"], keys.get("advisor", {})
+    keys["advisor"] = agent | advisor if advisor.get("name", agent["name"]) == agent["name"] else advisor
+    settings = validate(Settings, keys, "Settings")
+    readable = tuple(str(_readable(Path(path).expanduser().absolute())) for path in settings.sandbox.read)
+    return dataclasses.replace(
+        settings, budget=_with_default_caps(settings), sandbox=dataclasses.replace(settings.sandbox, read=readable)
+    )
+
+
+def _with_default_caps(settings: Settings) -> Budget:
+    """Every run has an end: a budget that could never be reached does not count as one."""
+    budget, uses_model = settings.budget, bool(settings.agent.model or settings.advisor.model)
+    if budget.trials or budget.hours or (uses_model and (budget.tokens or budget.usd)):
+        return budget
+    return Budget(
+        trials=DEFAULT_BUDGET.trials, tokens=DEFAULT_BUDGET.tokens if uses_model else None, target=budget.target
+    )
+
+
+def _readable(path: Path) -> Path:
+    if not path.exists():
+        raise UserError(f"sandbox.read names {path}, which does not exist.")
+    if Path(tempfile.gettempdir()).resolve().is_relative_to(path.resolve()):
+        raise UserError(f"sandbox.read names {path}, which holds every lane's files. Name a folder inside it.")
+    return path
+
+
+def resolve_task(config: Config) -> tuple[Task, Path | None]:
+    """The task, and the folder that it came from if that is the user's."""
+    options = dict(config.get("task", {}))
+    spec_keys = [field.name for field in dataclasses.fields(TaskSpec)]
+    overrides = {key: options.pop(key) for key in spec_keys if key in options}
+    built_in, prepare, own = options.pop("folder", None), options.pop("prepare", None), config.get("task_dir")
+    if bool(built_in or prepare) == bool(own):
+        raise UserError(f"Name one task: task_dir=FOLDER, or +task= one of {', '.join(choices_in('task'))}.")
+    if prepare:
+        return _prepare(pkgutil.resolve_name(prepare), options, overrides), None
+    for key in options:
+        raise UserError(f"There is no setting 'task.{key}'. {nearest(key, spec_keys)}")
+    folder = Path(own).expanduser().resolve() if own else Path(str(files("sla_ray.tasks") / built_in))
+    return load_task(folder, overrides), folder if own else None
+
+
+def _prepare(write_task: Any, options: Config, overrides: Config) -> Task:
+    with tempfile.TemporaryDirectory(prefix="sla-") as folder:
+        write_task(Path(folder), **options)
+        return load_task(Path(folder), overrides)
+
+
+def resolve_routes(settings: Settings, task: Task) -> dict[Role, Route]:
+    """Where each role's model is. A role without one has no route."""
+    roles: dict[Role, tuple[str, AgentSettings]] = {
+        "worker": ("agent", settings.agent),
+        "advisor": ("advisor", settings.advisor),
+    }
+    for key, agent in roles.values():
+        _check_agent(key, agent)
+    if settings.agent.name == "tuner":
+        knobs, complaints = find_knobs(task.editable_files({}))
+        if complaints or not knobs:
+            cause = complaints[0] if complaints else "this task declares no knobs for the tuner (see docs/agents.md)."
+            raise UserError(f"No model is in use, and {cause} {NAME_A_MODEL}")
+    return {role: _route(key, agent, settings.budget) for role, (key, agent) in roles.items() if agent.model}
+
+
+def _check_agent(key: str, agent: AgentSettings) -> None:
+    if (agent.name == "command") != bool(agent.command):
+        raise UserError(f"{key}=command and {key}.command='...' go together: give both, or neither.")
+    if agent.name == "tuner" and (agent.model or agent.base_url):
+        raise UserError(f"The tuner uses no model. Name an agent that does, such as {key}=codex or {key}=claude.")
+    if not agent.model and (agent.base_url or agent.provider):
+        raise UserError(f"Set {key}.model too: the gateway passes requests for one model only.")
+    if agent.name in BUNDLED:
+        find_program(agent.name, agent.executable)
+
+
+def _route(key: str, agent: AgentSettings, budget: Budget) -> Route:
+    assert agent.model
+    provider = agent.provider or ("anthropic" if agent.model.startswith("claude") else "openai")
+    base_url = agent.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or None
+    secret = os.environ.get(variable := f"{provider.upper()}_API_KEY", "").strip()
+    if not secret and not base_url:
+        raise UserError(f"{key}={agent.name} needs a key: set {variable}.")
+    route = Route(provider, agent.model, base_url, secret, agent.price)
+    if budget.usd and not is_priced(route):
+        raise UserError(
+            f"No price is known for '{agent.model}', so budget.usd cannot be kept. Use budget.tokens, or give"
+            f" {key}.price.input and {key}.price.output in dollars a million tokens."
+        )
+    return route

@@ -1,0 +1,74 @@
+"""The process that holds Ray for the command line. All that Ray starts descends from it, and ends when it does."""
+
+import contextlib
+import logging
+import os
+import queue
+import threading
+from multiprocessing.connection import Connection
+from typing import Any
+
+from sla_ray.cluster.connection import Ended, Halt, Job, Opening, sweep_up
+from sla_ray.sandbox.warden import tree
+
+
+def main() -> None:
+    tree.adopt_orphans()
+    line = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Ray's processes must not hold the line open.
+    opening: Opening = line.recv()
+    inbox: queue.Queue[Job | Halt | Ended] = queue.Queue()
+    threading.Thread(target=_listen, args=(line, inbox, opening), daemon=True).start()
+    _connect(opening)
+    drivers: dict[Any, Any] = {}
+    while True:
+        match inbox.get():
+            case Job() as job:
+                drivers[job.folder] = _start_driver(job, inbox)
+            case Halt(reason):
+                for driver in drivers.values():
+                    driver.halt.remote(reason)
+            case Ended() as ended:
+                del drivers[ended.folder]
+                line.send(ended)
+
+
+def _listen(line: Connection, inbox: "queue.Queue[Any]", opening: Opening) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            inbox.put(line.recv())
+    sweep_up(opening.ray_folder, opening.scratch)
+    os._exit(0)
+
+
+def _connect(opening: Opening) -> None:
+    import ray  # Only now that we are listening: it takes a while.
+
+    settings, workers = opening.settings, opening.workers
+    local = {
+        "num_cpus": settings.cpus,
+        "num_gpus": settings.gpus,
+        "include_dashboard": settings.dashboard,
+        "_temp_dir": str(opening.ray_folder),
+        # Agents mostly wait, so they outnumber the cores. Ray would start them one by one, and kill idle ones.
+        "_system_config": {
+            "max_pending_lease_requests_per_scheduling_category": workers + 1,
+            "num_workers_soft_limit": 2 * workers + 8,
+            "idle_worker_killing_time_threshold_ms": 10**9,
+        },
+    }
+    options: dict[str, Any] = {} if settings.address else local
+    ray.init(settings.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _start_driver(job: Job, inbox: "queue.Queue[Any]") -> Any:
+    from sla_ray.cluster.remote import DriverActor, this_node
+
+    driver = DriverActor.options(scheduling_strategy=this_node()).remote(job)  # type: ignore[attr-defined]
+    ended = driver.drive.remote().future()
+    ended.add_done_callback(lambda _: inbox.put(Ended(job.folder, ended.exception() and str(ended.exception()))))
+    return driver
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Decides whether a would-be best really beats the incumbent, by fresh measurements in interleaved pairs.
+
+It is a sequential paired t-test. Each look spends so little of the error budget that equal code is promoted less than
+once in a hundred times; a clear winner or loser takes four pairs, and only a close call takes them all.
+"""
+
+import math
+import random
+import statistics
+from collections.abc import Callable
+from typing import Literal
+
+from scipy.special import stdtrit
+
+from sla_ray.state.records import Comparison, Status, Verdict
+
+FIRST_LOOK, MAX_PAIRS = 4, 30
+ERROR_PER_LOOK = 0.0005
+GIVE_UP_BELOW = {4: 0.0, 10: 0.8, 16: 1.5, 22: 2.2}  # The t statistic, from this many pairs on.
+
+Side = Literal["challenger", "incumbent"]
+
+
+def confirm(measure: Callable[[Side], Verdict], sign: int, chance: random.Random | None = None) -> Comparison | Verdict:
+    """The comparison, or a verdict with no score if a measurement failed."""
+    scores: dict[Side, list[float]] = {"challenger": [], "incumbent": []}
+    order, chance = list(scores), chance or random.Random()
+    while True:
+        chance.shuffle(order)  # So that neither side gains from going first, or from a periodic load.
+        for side in (*order, *reversed(order)):
+            verdict = measure(side)
+            if verdict.score is None and side == "incumbent":
+                feedback = f"The best candidate failed when it was measured again: {verdict.feedback}"
+                return Verdict(status=Status.EVALUATOR_FAILED, feedback=feedback)
+            if verdict.score is None:
+                return verdict
+            scores[side].append(verdict.score)
+        challenger, incumbent = scores.values()
+        if len(challenger) >= FIRST_LOOK and (comparison := _look(challenger, incumbent, sign)):
+            return comparison
+
+
+def _look(challenger: list[float], incumbent: list[float], sign: int) -> Comparison | None:
+    """None while it is too early to tell."""
+    pairs, scale = len(challenger), abs(statistics.median(incumbent)) or 1.0
+    gains = [sign * (new - old) / scale for new, old in zip(challenger, incumbent, strict=True)]
+    gain, spread = statistics.fmean(gains), statistics.stdev(gains)
+    error = spread / math.sqrt(pairs)
+    confirmed = bool(gain > stdtrit(pairs - 1, 1 - ERROR_PER_LOOK) * error)
+    hopeless = gain <= max(t for since, t in GIVE_UP_BELOW.items() if since <= pairs) * error
+    if not (confirmed or hopeless or pairs >= MAX_PAIRS):
+        return None
+    margin = float(stdtrit(pairs - 1, 0.975)) * error
+    return Comparison(
+        pairs=pairs,
+        challenger_score=statistics.median(challenger),
+        incumbent_score=statistics.median(incumbent),
+        gain=gain,
+        gain_low=gain - margin,
+        gain_high=gain + margin,
+        noise=spread / math.sqrt(2),
+        confirmed=confirmed,
+    )

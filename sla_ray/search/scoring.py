@@ -1,0 +1,115 @@
+"""From a submitted candidate to a finished trial: evaluate it once, confirm it if need be, keep it if it is better."""
+
+import asyncio
+import dataclasses
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from sla_ray.errors import UserError
+from sla_ray.judging.task import TaskSpec
+from sla_ray.state.records import Comparison, Status, Trial, Verdict
+from sla_ray.state.run import RunWriter
+
+EVALUATION_ATTEMPTS = 3
+
+
+class Judge(Protocol):
+    async def evaluate(self, candidate: str) -> Verdict: ...
+
+    async def compare(self, challenger: str, incumbent: str) -> Comparison | Verdict:
+        """Paired fresh measurements, or the verdict on the one that failed."""
+
+
+class Scorer:
+    def __init__(self, spec: TaskSpec, run: RunWriter, judge: Judge) -> None:
+        self._spec, self._run, self._history, self._judge = spec, run, run.history, judge
+        self._scoring: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._one_challenger = asyncio.Lock()
+
+    async def score_seed(self) -> None:
+        """Before any spend: the seed must be valid, and timings must come from the same device as before."""
+        recorded, seed = self._history.seed, self._run.seed
+        if recorded and not recorded.device:
+            return
+        verdict = await self._evaluate(seed)
+        if verdict.score is not None and self._spec.noisy and not recorded:
+            verdict = await self._confirm(verdict, seed)  # Against itself, which measures the noise.
+        if verdict.score is None:
+            raise UserError(f"The seed got no score ({verdict.status}), so the search cannot start. {verdict.feedback}")
+        if not recorded:
+            self._run.record(verdict)
+
+    async def check(self, candidate: str) -> Verdict:
+        """A Worker's look at its work so far. A noisy score is not kept: the Worker could pick its luckiest."""
+        async with self._scoring.setdefault(candidate, asyncio.Lock()):
+            if known := self._history.verdict(candidate):
+                return known
+            verdict = await self._evaluate(candidate)
+            if not self._spec.noisy and verdict.status != Status.EVALUATOR_FAILED:
+                self._run.record(verdict)
+            return verdict
+
+    async def finish(self, trial: Trial) -> None:
+        assert trial.candidate
+        async with self._scoring.setdefault(trial.candidate, asyncio.Lock()):
+            if known := self._history.verdict(trial.candidate):
+                is_best = not self._spec.noisy and self._beats(known.score, self._history.best.score)
+                return self._conclude(trial, known, is_best, is_new=False)
+            verdict = await self._evaluate(trial.candidate)
+            if not self._spec.noisy:
+                return self._conclude(trial, verdict, self._beats(verdict.score, self._history.best.score))
+            if not self._is_contender(verdict):
+                return self._conclude(trial, verdict, is_best=False)
+            async with self._one_challenger:
+                if not self._is_contender(verdict):  # The best has moved on while this one waited.
+                    return self._conclude(trial, verdict, is_best=False)
+                verdict = await self._confirm(verdict, self._history.best.candidate)
+                is_best = verdict.score is not None and self._history.comparisons.tail(1)[0].confirmed
+                return self._conclude(trial, verdict, is_best)
+
+    def _conclude(self, trial: Trial, verdict: Verdict, is_best: bool, is_new: bool = True) -> None:
+        baseline = self._history.retained(trial.lane, trial.since)
+        is_valid = verdict.score is not None
+        finished = self._history.updated(
+            trial,
+            status=verdict.status if is_valid else trial.cut_short or verdict.status,
+            score=verdict.score,
+            retained=is_valid and (is_best or baseline is None or self._beats(verdict.score, baseline.score)),
+            promoted=is_best,
+            repeat=not is_new and self._was_submitted(verdict.candidate),
+            feedback=verdict.feedback,
+            finished=self._run.clock(),
+        )
+        self._run.record(*[verdict] * (is_new and verdict.status != Status.EVALUATOR_FAILED), finished)
+
+    async def _evaluate(self, candidate: str) -> Verdict:
+        for _ in range(EVALUATION_ATTEMPTS):
+            verdict = await self._judge.evaluate(candidate)
+            if verdict.status != Status.EVALUATOR_FAILED:
+                break
+        if (seed := self._history.seed) and verdict.score is not None and verdict.device != seed.device:
+            feedback = f"This run's scores are from '{seed.device}' and cannot be compared with '{verdict.device}'."
+            verdict = Verdict(status=Status.EVALUATOR_FAILED, feedback=feedback)
+        return dataclasses.replace(verdict, candidate=candidate)
+
+    async def _confirm(self, verdict: Verdict, incumbent: str) -> Verdict:
+        """Its first measurement chose it, and so may be lucky. Only the fresh ones count."""
+        result = await self._judge.compare(verdict.candidate, incumbent)
+        if isinstance(result, Verdict):
+            return dataclasses.replace(result, candidate=verdict.candidate)
+        self._run.record(dataclasses.replace(result, challenger=verdict.candidate, incumbent=incumbent))
+        return dataclasses.replace(verdict, score=result.challenger_score)
+
+    def _is_contender(self, verdict: Verdict) -> bool:
+        """Within the noise of the best, as it was recorded or as it last measured: machines drift."""
+        best = self._history.best
+        bars = [best.score]
+        bars += [last.incumbent_score for last in self._history.comparisons.tail(1) if last.incumbent == best.candidate]
+        slack = self._spec.sign * abs(best.score) * (self._history.noise or 0) / 2
+        return any(self._beats(verdict.score, bar - slack) for bar in bars)
+
+    def _was_submitted(self, candidate: str) -> bool:
+        return candidate == self._run.seed or self._history.trials.find("candidate", candidate) is not None
+
+    def _beats(self, score: float | None, other: float | None) -> bool:
+        return score is not None and other is not None and self._spec.sign * score > self._spec.sign * other
