@@ -16,7 +16,7 @@ def _must_be_positive(settings: object, *keys: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings:
-    name: Literal["codex", "claude", "command", "tuner"]
+    name: Literal["codex", "claude", "api", "command", "tuner"]
     provider: Literal["anthropic", "openai"] | None = None
     model: str | None = None
     base_url: str | None = None
@@ -25,11 +25,14 @@ class AgentSettings:
     prompts: Literal["lean", "stock"] = "lean"
     command: str | None = None
     executable: str | None = None
+    max_steps: int = 100  # Of the built-in agent, as are the next two.
+    context_tokens: int | None = None
+    output_tokens: int | None = None
     timeout: float = 3600
     idle_timeout: float | None = None
 
     def __post_init__(self) -> None:
-        _must_be_positive(self, "timeout", "idle_timeout")
+        _must_be_positive(self, "max_steps", "context_tokens", "output_tokens", "timeout", "idle_timeout")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from sla_ray.search.loop import Search
 from sla_ray.settings import AgentSettings, Budget, Settings
 from sla_ray.state.calls import Reply
 from sla_ray.state.files import File
-from sla_ray.state.records import Event, Status, Verdict
+from sla_ray.state.records import Status, Verdict
 from sla_ray.state.run import RunWriter
 
 
@@ -63,7 +63,7 @@ class Simulation:
         budget = Budget(**{key: settings.pop(key) for key in ("trials", "target", "hours") if key in settings})
         agent = AgentSettings(name="command")
         self.writer = RunWriter(self.folder)
-        self.writer.record(Event(kind="started", detail="{}"))
+        self.writer.note("started", "{}")
         self.history = self.writer.history
         self.search = Search(
             self.task, Settings(agent=agent, advisor=agent, budget=budget, **settings), self.writer, self, self

@@ -15,7 +15,6 @@ from sla_ray.errors import UserError
 from sla_ray.state import checkpoint, table
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import EXECUTABLE, PLAIN, SYMLINK, File, FolderError, read_folder, with_changes
-from sla_ray.state.records import Event
 from sla_ray.state.run import RunReader, RunWriter, claim
 from sla_ray.state.store import Store
 from tests.simulation import Simulation
@@ -117,7 +116,8 @@ def test_load_gives_frames_and_the_best_files(finished_run):
 def test_damage_before_the_end_is_reported_not_skipped(tmp_path):
     Simulation(tmp_path)
     writer = RunWriter(tmp_path)
-    writer.record(Event(kind="a", detail=""), Event(kind="b", detail=""))
+    writer.note("started", "")
+    writer.note("finished", "")
     (tmp_path / "journal.jsonl").write_bytes(b"x" + (tmp_path / "journal.jsonl").read_bytes())
     with pytest.raises(UserError, match="damaged at byte 0"):
         RunReader(tmp_path)

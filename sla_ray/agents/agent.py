@@ -4,6 +4,7 @@ import importlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from sla_ray.judging.site import Site
@@ -34,6 +35,7 @@ class Desk:
     policy: Policy
     settings: AgentSettings
     model: ModelAccess | None
+    memory: Path | None = None  # A folder that holds `Call.memory`, and is carried to the lane's next call.
     services: dict[int, Callable[[], bool]] = field(default_factory=dict)
 
     def run(

@@ -14,6 +14,7 @@ from sla_ray.cli.config import Config, choices_in
 from sla_ray.errors import UserError, nearest
 from sla_ray.gateway.prices import is_priced
 from sla_ray.gateway.route import Route
+from sla_ray.importers.detection import importer_for
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.task import Task, TaskSpec
 from sla_ray.settings import AgentSettings, Budget, Settings
@@ -32,10 +33,19 @@ def resolve_settings(config: Config) -> Settings:
     agent, advisor = keys["agent"], keys.get("advisor", {})
     keys["advisor"] = agent | advisor if advisor.get("name", agent["name"]) == agent["name"] else advisor
     settings = validate(Settings, keys, "Settings")
+    settings = dataclasses.replace(
+        settings, agent=_with_provider(settings.agent), advisor=_with_provider(settings.advisor)
+    )
     readable = tuple(str(_readable(Path(path).expanduser().absolute())) for path in settings.sandbox.read)
     return dataclasses.replace(
         settings, budget=_with_default_caps(settings), sandbox=dataclasses.replace(settings.sandbox, read=readable)
     )
+
+
+def _with_provider(agent: AgentSettings) -> AgentSettings:
+    if agent.provider or not agent.model:
+        return agent
+    return dataclasses.replace(agent, provider="anthropic" if agent.model.startswith("claude") else "openai")
 
 
 def _with_default_caps(settings: Settings) -> Budget:
@@ -66,9 +76,11 @@ def resolve_task(config: Config) -> tuple[Task, Path | None]:
         raise UserError(f"Name one task: task_dir=FOLDER, or +task= one of {', '.join(choices_in('task'))}.")
     if prepare:
         return _prepare(pkgutil.resolve_name(prepare), options, overrides), None
+    folder = Path(own).expanduser().resolve() if own else Path(str(files("sla_ray.tasks") / built_in))
+    if own and (importer := importer_for(folder)):
+        return _prepare(importer, {"source": folder, **options}, overrides), folder
     for key in options:
         raise UserError(f"There is no setting 'task.{key}'. {nearest(key, spec_keys)}")
-    folder = Path(own).expanduser().resolve() if own else Path(str(files("sla_ray.tasks") / built_in))
     return load_task(folder, overrides), folder if own else None
 
 
@@ -101,13 +113,15 @@ def _check_agent(key: str, agent: AgentSettings) -> None:
         raise UserError(f"The tuner uses no model. Name an agent that does, such as {key}=codex or {key}=claude.")
     if not agent.model and (agent.base_url or agent.provider):
         raise UserError(f"Set {key}.model too: the gateway passes requests for one model only.")
+    if agent.name == "api" and not agent.model:
+        raise UserError(f"{key}=api needs {key}.model, and {key}.base_url unless that is Anthropic's or OpenAI's.")
     if agent.name in BUNDLED:
         find_program(agent.name, agent.executable)
 
 
 def _route(key: str, agent: AgentSettings, budget: Budget) -> Route:
-    assert agent.model
-    provider = agent.provider or ("anthropic" if agent.model.startswith("claude") else "openai")
+    assert agent.model and agent.provider
+    provider = agent.provider
     base_url = agent.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or None
     secret = os.environ.get(variable := f"{provider.upper()}_API_KEY", "").strip()
     if not secret and not base_url:

@@ -46,7 +46,8 @@ class Accounts:
 
     def settle(self, request: int, usage: Usage | None) -> None:
         fields = dataclasses.asdict(usage or Usage(0, 0, 0, usd=0.0, estimated=False))
-        self._run.record(dataclasses.replace(self._unsettled.pop(request), status=Status.VALID, **fields))
+        charge = self._unsettled.pop(request)
+        self._run.record(dataclasses.replace(charge, status=Status.VALID, finished=self._run.clock(), **fields))
 
     def halt(self, reason: str) -> None:
         self._search.halt(Stop(reason, failed=True))

@@ -19,7 +19,7 @@ from sla_ray.search.loop import Search
 from sla_ray.search.stopping import Stop
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import Changes, FolderError
-from sla_ray.state.records import Event, Status, Verdict, clip
+from sla_ray.state.records import Status, Verdict, clip
 from sla_ray.state.run import RunWriter
 
 
@@ -32,7 +32,7 @@ class Driver:
 
     async def drive(self) -> None:
         """Runs to the end. Why it ended is the last record."""
-        self._run.record(Event(kind="started", detail=self._session))
+        self._run.note("started", self._session)
         try:
             stop = await self._run_search()
         except UserError as error:
@@ -40,7 +40,7 @@ class Driver:
         except Exception:  # noqa: BLE001 - on record, so that `status` shows it too
             stop = Stop(f"The harness failed.\n{traceback.format_exc()}", failed=True)
         try:
-            self._run.record(Event(kind="failed" if stop.failed else "finished", detail=clip(stop.reason, 6000)))
+            self._run.note("failed" if stop.failed else "finished", clip(stop.reason, 6000))
         finally:
             self._run.close()
 

@@ -43,7 +43,7 @@ class Run:
     def table(self, name: str) -> pd.DataFrame:
         """Any table: trials, usage, assignments, advice, candidates, comparisons or events."""
         frame = self.reader.history.tables[name].arrow.to_pandas()
-        times = frame.columns.intersection(["started", "finished"])
+        times = frame.columns.intersection(["started", "finished", "time"])
         return frame.assign(**{column: pd.to_datetime(frame[column], unit="s", utc=True) for column in times})
 
     def candidate(self, candidate: str) -> Candidate:

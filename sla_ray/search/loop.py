@@ -180,14 +180,10 @@ class Search:
 
     def _write_off_unfinished(self) -> None:
         """A request whose end nobody saw is charged at its estimate. A submitted candidate stays, to be scored."""
-        for charge in self.history.open(Charge):
-            self.run.record(dataclasses.replace(charge, status=Status.INTERRUPTED))
+        ended: dict[str, Any] = {"status": Status.INTERRUPTED, "finished": self.run.clock()}
+        self.run.record(*(dataclasses.replace(charge, **ended) for charge in self.history.open(Charge)))
         calls: list[Trial | Advice] = [*self.history.open(Trial), *self.history.open(Advice)]
-        for call in calls:
-            if call.status == Status.RUNNING:
-                self.run.record(
-                    dataclasses.replace(call, status=Status.INTERRUPTED, finished=self.history.totals.last_time)
-                )
+        self.run.record(*(dataclasses.replace(call, **ended) for call in calls if call.status == Status.RUNNING))
 
     def _spawn(self, name: str, job: Coroutine[Any, Any, None]) -> None:
         self._jobs[name] = asyncio.create_task(job)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sla_ray.state.files import Changes
+from sla_ray.state.files import Changes, Files
 from sla_ray.state.records import Role, Status
 
 
@@ -32,6 +32,8 @@ class Call:
     parent: Changes = field(default_factory=dict)
     checks: int = 0  # How often a Worker may ask the evaluator.
     seed: str = ""  # For the tuner's random choices.
+    memory: Files | None = None  # What the lane's last call left for this one. None, as a rule: agents are stateless.
+    remembered_messages: int | None = None  # How much of the conversation in `memory` goes on; None for all.
     observations: Sequence[Observation] = ()  # All that the tuner remembers.
 
 
@@ -43,4 +45,5 @@ class Reply:
     failure: Status | None = None
     detail: str = ""
     knobs: str | None = None
+    memory: Files | None = None
     exhausted: bool = False  # The tuner has nothing left to try.

@@ -38,6 +38,7 @@ class Event:
 
     kind: str
     detail: str
+    time: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -143,6 +144,7 @@ class Charge:
     usd: float | None = None
     estimated: bool = False
     started: float
+    finished: float | None = None
 
     @property
     def tokens(self) -> int:

@@ -14,7 +14,7 @@ from sla_ray.state import checkpoint
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import Changes, Files, with_changes
 from sla_ray.state.journal import Journal, replay
-from sla_ray.state.records import Record, Verdict
+from sla_ray.state.records import Event, Record, Verdict
 from sla_ray.state.store import Store
 
 FORMAT = 1
@@ -116,6 +116,9 @@ class RunWriter(RunReader):
             self.history.apply(record, now)
         if now - self._saved_at > CHECKPOINT_SECONDS:
             self._save_derived()
+
+    def note(self, kind: str, detail: str) -> None:
+        self.record(Event(kind=kind, detail=detail, time=self.clock()))
 
     def keep(self, call: str, part: str, text: str) -> None:
         """Keep a call's prompt or transcript."""

@@ -1,0 +1,1 @@
+"""Task folders that were written for other tools."""
