@@ -1,0 +1,1 @@
+"""Scores a candidate with a CORAL grader."""

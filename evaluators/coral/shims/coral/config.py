@@ -1,0 +1,3 @@
+from types import SimpleNamespace
+
+GraderConfig = SimpleNamespace  # The `grader` section of task.yaml.

@@ -1,0 +1,3 @@
+from coral.grader.task_grader import TaskGrader
+
+__all__ = ["TaskGrader"]

@@ -1,0 +1,1 @@
+"""Scores a program with an OpenEvolve or SkyDiscover evaluator."""

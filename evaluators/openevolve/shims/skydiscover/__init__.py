@@ -1,0 +1,1 @@
+"""Stands in for the part of SkyDiscover that its evaluators import."""

@@ -1,0 +1,3 @@
+from openevolve.evaluation_result import EvaluationResult
+
+__all__ = ["EvaluationResult"]

@@ -1,0 +1,106 @@
+"""CORAL folders: a task.yaml of their own, a seed, and a grader class."""
+
+import re
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sla_ray.errors import UserError
+from sla_ray.importers.folders import check_options, copy, only, read_settings, write_contract
+from sla_ray.importers.packages import require_packages
+
+NO_TIME_LIMIT = 7 * 24 * 3600
+LOCAL_INSTALL = re.compile(r"""pip install\s+(?:-\S+\s+)*(?:"([^"\[]+)|'([^'\[]+)|([^\s\[]+))""")
+
+
+@dataclass(frozen=True)
+class About:
+    description: str
+    name: str = ""
+    tips: str = ""
+
+
+@dataclass(frozen=True)
+class Grader:
+    entrypoint: str = ""
+    setup: tuple[str, ...] = ()
+    timeout: int = 300
+    args: dict[str, Any] = field(default_factory=dict)
+    private: tuple[str, ...] = ()
+    direction: str = "maximize"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    repo_path: str = "."
+
+
+@dataclass(frozen=True)
+class Config:
+    task: About
+    grader: Grader = field(default_factory=Grader)
+    workspace: Workspace = Workspace()
+
+
+def write_task(folder: Path, source: Path, **options: Any) -> None:
+    check_options(options)
+    config = read_settings(Config, source / "task.yaml")
+    about, grader = config.task, config.grader
+    private = _private_paths(source, grader)
+    for path in private:
+        copy(path, folder / "private" / path.name)
+    (folder / "seed").mkdir()
+    for layer in _seed_layers(source, config.workspace.repo_path):
+        copy(layer, folder / "seed", without=[path.resolve() for path in private])
+    import_path, entrypoint = _place_grader(folder, source, grader)
+
+    program = str(grader.args.get("program_file", ""))
+    module_file = import_path / f"{entrypoint.partition(':')[0].replace('.', '/')}.py"
+    require_packages([module_file, folder / "seed" / program], folder)
+    plan = {"import_path": import_path.relative_to(folder), "entrypoint": entrypoint}
+    plan |= {"task": vars(about), "grader": vars(grader), "seed_score": options.get("seed_score")}
+    write_contract(
+        folder,
+        "coral",
+        about.description + (f"\n\n## Tips\n\n{about.tips}" if about.tips else ""),
+        plan,
+        name=source.name,
+        editable=[only(Path(program).as_posix()) if program else "*"],
+        direction=grader.direction,
+        timeout=grader.timeout or NO_TIME_LIMIT,
+    )
+
+
+def _private_paths(source: Path, grader: Grader) -> list[Path]:
+    paths = [source / name for name in grader.private]
+    if missing := [path for path in paths if not path.exists()]:
+        raise UserError(f"{source / 'task.yaml'}: grader.private names {missing[0]}, which does not exist.")
+    return [source / "eval", *paths] if (source / "eval").is_dir() else paths
+
+
+def _seed_layers(source: Path, repo_path: str) -> list[Path]:
+    """The repository, then `seed/` over it. CORAL's examples name the repository from some folder above the task."""
+    from_above = [(parent / repo_path).resolve() for parent in source.parents]
+    places = [(source / repo_path).resolve(), *(path for path in from_above if path.is_relative_to(source))]
+    repositories = [path for path in places if path.is_dir() and not source.is_relative_to(path)]
+    return [path for path in dict.fromkeys([*repositories[:1], source / "seed"]) if path.is_dir()]
+
+
+def _place_grader(folder: Path, source: Path, grader: Grader) -> tuple[Path, str]:
+    """The folder to import from, and `module:Class`. Nothing is installed: `setup` only says where the package is."""
+    if not grader.entrypoint:
+        if not (source / "eval/grader.py").is_file():
+            raise UserError(f"{source} has no grader: add eval/grader.py, or set grader.entrypoint in task.yaml.")
+        return folder / "private/eval", "grader:Grader"
+    if not (named := re.fullmatch(r"(\w+)[\w.]*:\w+", grader.entrypoint)):
+        raise UserError(f"grader.entrypoint is '{grader.entrypoint}'. Write it as package.module:Class.")
+    projects = ["".join(match) for command in grader.setup for match in LOCAL_INSTALL.findall(command)]
+    for project in (source / name for name in (*projects, "grader")):
+        for root in ("src", "."):
+            if (project / root / named[1]).is_dir() or (project / root / f"{named[1]}.py").is_file():
+                copy(project, folder / "grader")
+                return folder / "grader" / root, grader.entrypoint
+    if not find_spec(named[1]):
+        raise UserError(f"The grader's package, {named[1]}, is not in {source / 'grader'}. Install it in this Python.")
+    return folder, grader.entrypoint
