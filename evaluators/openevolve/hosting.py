@@ -36,7 +36,7 @@ def host(evaluate: Callable[[dict[str, Any], Path], Result], shims: Path) -> NoR
 
 def _declared_result(plan: dict[str, Any], candidate: Path) -> Result | None:
     """A search needs a score to start from, and some seeds are only a placeholder."""
-    if plan["seed_score"] is None or _contents(candidate) != _contents(Path("seed")):
+    if plan["seed_score"] is None or _contents(candidate) != _contents(Path("placeholder")):
         return None
     return Result(plan["seed_score"], "The seed was not evaluated: its score is task.seed_score.")
 

@@ -44,7 +44,7 @@ class Config:
 
 
 def write_task(folder: Path, source: Path, **options: Any) -> None:
-    check_options(options)
+    check_options(options, ["seed_score"])
     config = read_settings(Config, source / "task.yaml")
     about, grader = config.task, config.grader
     private = _private_paths(source, grader)

@@ -11,7 +11,7 @@ import pydantic
 import yaml
 
 from sla_ray.errors import UserError, nearest
-from sla_ray.judging.loading import FOREIGN_FOLDER_MARKS, NOT_PART_OF_A_TASK
+from sla_ray.judging.loading import FOREIGN_MARKS, NOT_PART_OF_A_TASK
 from sla_ray.judging.task import TaskSpec
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def _without_blanks(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def check_options(options: Mapping[str, Any], own: Collection[str] = ()) -> None:
-    choices = [*own, "seed_score", *(field.name for field in dataclasses.fields(TaskSpec))]
+    choices = [*own, *(field.name for field in dataclasses.fields(TaskSpec))]
     for key in options.keys() - set(choices):
         raise UserError(f"There is no setting 'task.{key}'. {nearest(key, choices)}")
     if not isinstance(options.get("seed_score", 0), int | float):
@@ -66,7 +66,7 @@ def copy(source: Path, target: Path, without: Collection[Path] = ()) -> None:
     """Copy a file or folder. Links are followed, since what they point to will be out of the sandbox's reach."""
 
     def is_left_out(path: Path) -> bool:
-        is_foreign = path.is_dir() and any((path / mark).exists() for mark in FOREIGN_FOLDER_MARKS)
+        is_foreign = path.is_dir() and any((path / mark).exists() for mark in FOREIGN_MARKS)
         is_clutter = NOT_PART_OF_A_TASK.match_file(path.name + "/" * path.is_dir())
         return is_foreign or is_clutter or not path.exists() or path.resolve() in without
 
@@ -94,3 +94,5 @@ def write_contract(folder: Path, evaluator: str, description: str, plan: Mapping
     (folder / "task.yaml").write_text(yaml.safe_dump(keys), encoding="utf-8")
     (folder / "task.md").write_text(description, encoding="utf-8")
     (folder / "plan.json").write_text(json.dumps(plan, default=str), encoding="utf-8")
+    if plan["seed_score"] is not None:  # The evaluator knows the seed by this copy.
+        copy(folder / "seed", folder / "placeholder")

@@ -52,7 +52,7 @@ class Config:
 
 
 def write_task(folder: Path, source: Path, **options: Any) -> None:
-    check_options(options, [*USUAL_NAMES, "mode"])
+    check_options(options, [*USUAL_NAMES, "mode", "seed_score"])
     program, evaluator, config_file = (_find(source, key, options.get(key)) for key in USUAL_NAMES)
     if not (program and evaluator):
         key = "evaluator" if program else "program"

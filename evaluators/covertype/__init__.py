@@ -1,0 +1,1 @@
+"""Scores XGBoost settings by macro F1 on held-out rows of Covertype."""
