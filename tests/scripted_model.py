@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 KEY = "dummy-provider-key-0123456789"
@@ -48,7 +48,11 @@ class Tool:
     """A call of a named tool, such as Claude Code's `StructuredOutput`."""
 
     name: str
-    arguments: Json
+    arguments: Json | str  # a string is sent as it is, JSON or not
+
+    @property
+    def json(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,21 @@ class NoUsage:
 
 
 @dataclass(frozen=True)
+class Truncated:
+    """A reply that ends at the output limit."""
+
+    reply: Say | Shell | Tool
+
+
+@dataclass(frozen=True)
+class Reasoned:
+    """A reply that follows some reasoning, in the form that the provider wants sent back."""
+
+    reply: Say | Shell | Tool
+    reasoning: str
+
+
+@dataclass(frozen=True)
 class Raw:
     """A 200 reply, byte for byte."""
 
@@ -86,7 +105,8 @@ class Raw:
     content_type: str = "text/event-stream"
 
 
-Reply = Say | Shell | Tool | HttpError | Cut | NoUsage | Raw
+Whole = Say | Shell | Tool | Truncated | Reasoned
+Reply = Whole | HttpError | Cut | NoUsage | Raw
 
 
 @dataclass(frozen=True)
@@ -265,10 +285,17 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
 
-def render(request: Request, reply: Say | Shell | Tool, usage: Reported | None) -> tuple[dict[str, str], list[bytes]]:
+class _Manner(NamedTuple):
+    truncated: bool
+    reasoning: str
+
+
+def render(request: Request, reply: Whole, usage: Reported | None) -> tuple[dict[str, str], list[bytes]]:
     """A reply's headers, and its body as one chunk an event."""
     speak = {"messages": _messages, "responses": _responses, "chat": _chat}[request.protocol]
-    whole, events = speak(request, _shell_call(request, reply) if isinstance(reply, Shell) else reply, usage)
+    manner = _Manner(isinstance(reply, Truncated), reply.reasoning if isinstance(reply, Reasoned) else "")
+    reply = reply.reply if isinstance(reply, Truncated | Reasoned) else reply
+    whole, events = speak(request, _shell_call(request, reply) if isinstance(reply, Shell) else reply, usage, manner)
     if not request.body.get("stream"):
         return {"content-type": "application/json"}, [json.dumps(whole).encode()]
     if request.protocol == "chat":
@@ -278,13 +305,15 @@ def render(request: Request, reply: Say | Shell | Tool, usage: Reported | None) 
     return {"content-type": "text/event-stream"}, [chunk.encode() for chunk in chunks]
 
 
-def _count(request: Request, reply: Say | Shell | Tool) -> Reported:
+def _count(request: Request, reply: Whole) -> Reported:
     """Counts that follow the sizes but that no estimate would hit by chance."""
     prompt = request.size // 5 + 23
     return Reported(prompt - prompt // 4, prompt // 4, len(repr(reply)) // 3 + 11)
 
 
 def _shell_call(request: Request, shell: Shell) -> Tool:
+    if {"shell", "edit"} <= set(request.tool_names):  # the built-in agent
+        return Tool("shell", {"command": shell.command})
     if request.protocol == "messages":
         return Tool("Bash", {"command": shell.command})
     if request.protocol == "chat":
@@ -295,7 +324,7 @@ def _shell_call(request: Request, shell: Shell) -> Tool:
     return Tool("exec_command", arguments)
 
 
-def _messages(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
+def _messages(request: Request, reply: Say | Tool, usage: Reported | None, manner: _Manner) -> tuple[Json, list[Json]]:
     block: Json
     if isinstance(reply, Say):
         block, stop = {"type": "text", "text": reply.text}, "end_turn"
@@ -304,7 +333,7 @@ def _messages(request: Request, reply: Say | Tool, usage: Reported | None) -> tu
     else:
         block, stop = {"type": "tool_use", "id": _id("toolu"), "name": reply.name, "input": reply.arguments}, "tool_use"
         opening = block | {"input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in _pieces(json.dumps(reply.arguments))]
+        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in _pieces(reply.json)]
     first, last, whole = {}, {}, {}
     if usage:
         counts = {
@@ -315,18 +344,22 @@ def _messages(request: Request, reply: Say | Tool, usage: Reported | None) -> tu
         output = {"output_tokens": usage.output_tokens}
         first, last, whole = {"usage": counts | {"output_tokens": 1}}, {"usage": output}, {"usage": counts | output}
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request.body["model"]}
-    ending = {"stop_reason": stop, "stop_sequence": None}
-    return message | {"content": [block]} | ending | whole, [
+    ending = {"stop_reason": "max_tokens" if manner.truncated else stop, "stop_sequence": None}
+    thoughts = [{"type": "redacted_thinking", "data": manner.reasoning}] * bool(manner.reasoning)
+    events = []
+    for index, (start, steps) in enumerate([*((thought, []) for thought in thoughts), (opening, deltas)]):
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in steps]
+        events.append({"type": "content_block_stop", "index": index})
+    return message | {"content": [*thoughts, block]} | ending | whole, [
         {"type": "message_start", "message": message | {"content": [], "stop_reason": None} | first},
-        {"type": "content_block_start", "index": 0, "content_block": opening},
-        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": 0},
+        *events,
         {"type": "message_delta", "delta": ending} | last,
         {"type": "message_stop"},
     ]
 
 
-def _responses(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
+def _responses(request: Request, reply: Say | Tool, usage: Reported | None, manner: _Manner) -> tuple[Json, list[Json]]:
     if isinstance(reply, Say):
         kind, text = "output_text", reply.text
         opening: Json = {"type": "message", "id": _id("msg"), "role": "assistant", "content": []}
@@ -336,31 +369,35 @@ def _responses(request: Request, reply: Say | Tool, usage: Reported | None) -> t
         opening = {"type": "custom_tool_call", "id": _id("ctc"), "call_id": _id("call"), "name": reply.name}
         opening, item = opening | {"input": ""}, opening | {"input": text}
     else:
-        kind, text = "function_call_arguments", json.dumps(reply.arguments)
+        kind, text = "function_call_arguments", reply.json
         opening = {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": reply.name}
         opening, item = opening | {"arguments": ""}, opening | {"arguments": text}
     response = {"id": _id("resp"), "object": "response", "created_at": 0, "model": request.body["model"]}
-    whole = response | {"status": "completed", "output": [item], "usage": _openai_usage(usage, "input", "output")}
+    thought = {"type": "reasoning", "id": _id("rs"), "summary": [], "encrypted_content": manner.reasoning}
+    status, output = "incomplete" if manner.truncated else "completed", [thought, item] if manner.reasoning else [item]
+    whole = response | {"status": status, "output": output, "usage": _openai_usage(usage, "input", "output")}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     return whole, [
         {"type": "response.created", "response": response | {"status": "in_progress", "output": [], "usage": None}},
         {"type": "response.output_item.added", "output_index": 0, "item": opening},
         *({"type": f"response.{kind}.delta", "delta": piece} | place for piece in _pieces(text)),
         {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": whole},
+        {"type": f"response.{status}", "response": whole},
     ]
 
 
-def _chat(request: Request, reply: Say | Tool, usage: Reported | None) -> tuple[Json, list[Json]]:
+def _chat(request: Request, reply: Say | Tool, usage: Reported | None, manner: _Manner) -> tuple[Json, list[Json]]:
     message: Json
     if isinstance(reply, Say):
         message, stop = {"content": reply.text}, "stop"
         deltas: list[Json] = [{"content": piece} for piece in _pieces(reply.text)]
     else:
-        function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
+        function = {"name": reply.name, "arguments": reply.json}
         call = {"index": 0, "id": _id("call"), "type": "function", "function": function}
         message, stop = {"content": None, "tool_calls": [call]}, "tool_calls"
         deltas = [{"tool_calls": [call]}]
+    stop = "length" if manner.truncated else stop
+    message |= {"reasoning_content": manner.reasoning} if manner.reasoning else {}
     head = {"id": _id("chatcmpl"), "created": 0, "model": request.body["model"]}
     counts = {"usage": _openai_usage(usage, "prompt", "completion")}
     choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": stop}
