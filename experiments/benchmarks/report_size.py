@@ -21,7 +21,7 @@ import pygit2
 
 from sla_ray.judging.stored import create_run
 from sla_ray.state.files import File
-from sla_ray.state.records import Advice, Assignment, Charge, Event, Record, Status, Trial, Verdict
+from sla_ray.state.records import Advice, Assignment, Charge, Record, Status, Trial, Verdict
 from sla_ray.state.run import RunWriter
 from tests.browser import chromium
 from tests.simulation import toy
@@ -29,6 +29,7 @@ from tests.simulation import toy
 BEGAN, TRIAL_SECONDS, TRIALS_A_DIRECTION = 1.8e9, 240, 6
 FAILURES = Status.CRASHED, Status.INVALID, Status.TIMEOUT, Status.UNCHANGED, Status.PROVIDER_FAILED
 WORDS = ("unroll", "fuse", "hoist", "prefetch", "pack", "pipeline"), ("loads", "hash", "gather", "stores", "loop")
+TIMED = "(element) => { const t = performance.now(); %s; document.body.offsetHeight; return performance.now() - t }"
 
 
 class Inventor:
@@ -37,15 +38,17 @@ class Inventor:
     def __init__(self, run: RunWriter, workers: int, seed: int, always_gains: bool) -> None:
         self.run, self.chance, self.always_gains = run, random.Random(f"{workers}-{seed}"), always_gains
         self.best, self.score = run.seed, 1000.0
-        self.free_at, self.tags, self.done = [BEGAN] * workers, [""] * workers, [0] * workers
         self.requests, self.passes = itertools.count(1), itertools.count(1)
+        self.tags, self.done = [""] * workers, [0] * workers
+        self.spans, self.now = [self._span(BEGAN) for _ in range(workers)], BEGAN
 
     def trial(self, number: int) -> Iterator[Record]:
-        lane = self.free_at.index(min(self.free_at))
+        """The next to finish."""
+        lane = min(range(len(self.spans)), key=lambda lane: self.spans[lane][1])
+        started, finished = self.spans[lane]
         if self.done[lane] % TRIALS_A_DIRECTION == 0:
-            yield from self._advise(lane, number)
-        started = self.free_at[lane]
-        finished = self.free_at[lane] = started + TRIAL_SECONDS * self.chance.lognormvariate(0, 0.5)
+            yield from self._advise(lane, number, started)
+        self.spans[lane], self.now = self._span(finished), finished
         self.done[lane] += 1
         yield (charge := self._charge(f"trial-{number:06}", "worker", 900_000, started, finished))
         place = {"trial": number, "lane": lane, "epoch": 1, "since": 1, "direction": self.tags[lane]}
@@ -60,6 +63,9 @@ class Inventor:
             summary=f"Tried to {self.tags[lane].replace('-', ' the ')} with a stride of {self.chance.randrange(99)}",
         )
 
+    def _span(self, started: float) -> tuple[float, float]:
+        return started, started + TRIAL_SECONDS * self.chance.lognormvariate(0, 0.5)
+
     def _verdict(self, number: int) -> Verdict:
         seconds, name = self.chance.uniform(1, 4), self.chance.randbytes(20).hex()
         if not self.always_gains and self.chance.random() < 0.25:
@@ -71,9 +77,8 @@ class Inventor:
             self.best, self.score = name, score
         return Verdict(candidate=name, status=Status.VALID, score=score, seconds=seconds)
 
-    def _advise(self, lane: int, number: int) -> Iterator[Record]:
-        epoch, started = next(self.passes), self.free_at[lane]
-        finished = self.free_at[lane] = started + 40
+    def _advise(self, lane: int, number: int, started: float) -> Iterator[Record]:
+        epoch, finished = next(self.passes), started + 40
         tag = self.tags[lane] = "-".join(map(self.chance.choice, WORDS)) + f"-{epoch}" * (epoch > 100)
         yield self._charge(f"advisor-{epoch:06}", "advisor", 20_000, started, finished)
         yield Advice(number=epoch, epoch=epoch, status=Status.VALID, started=started, finished=finished)
@@ -91,15 +96,14 @@ class Inventor:
 
 def invent_run(folder: Path, trials: int, workers: int = 7, seed: int = 0, always_gains: bool = False) -> Path:
     create_run(folder, toy(name="toy"))
-    run = RunWriter(folder, clock=lambda: BEGAN)
+    run = RunWriter(folder)
     inventor = Inventor(run, workers, seed, always_gains)
-    settings = {"workers": workers, "seed": seed, "budget": {"trials": trials}}
-    run.note("started", json.dumps({"settings": settings}))
-    run.record(Verdict(candidate=run.seed, status=Status.VALID, score=inventor.score))
-    run.store.put({})  # Opens the store, which turns syncing on.
-    pygit2.option(pygit2.enums.Option.ENABLE_FSYNC_GITDIR, False)
-    run.record(*(record for number in range(1, trials + 1) for record in inventor.trial(number)))
-    run.record(Event(kind="finished", detail="The budget was reached.", time=max(inventor.free_at)))
+    run.clock = lambda: inventor.now
+    run.note("started", json.dumps({"settings": {"workers": workers, "seed": seed, "budget": {"trials": trials}}}))
+    run.record(Verdict(candidate=run.store.put({}, run.seed), status=Status.VALID, score=inventor.score))
+    pygit2.option(pygit2.enums.Option.ENABLE_FSYNC_GITDIR, False)  # Until the next store is opened.
+    run.record(*[record for number in range(1, trials + 1) for record in inventor.trial(number)])
+    run.note("finished", f"The budget of {trials:,} trials was reached.")
     run.close()
     return folder
 
@@ -117,11 +121,10 @@ def measure_command(folder: Path) -> str:
 
 
 def measure_page(page: Any) -> str:
-    timed = "(element) => { const began = performance.now(); %s; document.body.offsetHeight; return performance.now() - began }"  # noqa: E501
     hover = "element.dispatchEvent(new PointerEvent('pointermove', element.getBoundingClientRect()))"
     loaded = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventEnd")
-    redrawn = page.get_by_role("button", name="Time").evaluate(timed % "element.click()")
-    hovered = page.locator("#progress svg").evaluate(timed % hover)
+    redrawn = page.get_by_role("button", name="Time").evaluate(TIMED % "element.click()")
+    hovered = page.locator("#progress svg").evaluate(TIMED % hover)
     return f"opens in {loaded:.0f} ms, changes axis in {redrawn:.0f} ms, answers the pointer in {hovered:.0f} ms"
 
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from sla_ray.report import analysis, standings, words
 from sla_ray.report.frames import Run
-from sla_ray.state.records import Trial
+from sla_ray.state.records import Trial, clip
 
 MAX_DOTS, MAX_BARS, MAX_MARKS = 3000, 3000, 40
+TEXT_LENGTH = 100
 DECIMALS = {"usd": 4, "seconds": 3, "started": 3}
 MARK_NAMES = {"started": "resumed", "steer": "steered", "forked": "forked"}
 
@@ -32,7 +33,7 @@ def lane_bars(calls: pd.DataFrame, limit: int = MAX_BARS) -> pd.DataFrame:
     """A bar a call. With too many, those of a lane that start in one slice of time share the bar of the longest."""
     slices = calls.index.to_series()
     if len(calls) > limit:
-        slices = calls["started"] // (calls["seconds"].max() / max(1, limit // calls["lane"].nunique() - 1))
+        slices = pd.cut(calls["started"], max(1, limit // calls["lane"].nunique()), labels=False)
     groups = calls.assign(length=calls["seconds"] - calls["started"]).groupby([calls["lane"], slices])
     bars = groups.agg(
         started=("started", "min"),
@@ -91,10 +92,11 @@ def curves_chart(groups: standings.Groups, colours: Mapping[str, int], points: i
 
 
 def columns(frame: pd.DataFrame) -> dict[str, list[Any]]:
-    return {
-        name: [words.printable(text) for text in column] if pd.api.types.is_string_dtype(column) else column.tolist()
-        for name, column in frame.round(DECIMALS).items()
-    }
+    return {name: list(map(_plain, column.tolist())) for name, column in frame.round(DECIMALS).items()}
+
+
+def _plain(value: Any) -> Any:
+    return words.printable(clip(value, TEXT_LENGTH)) if isinstance(value, str) else value
 
 
 def _in_flight(run: Run) -> list[Trial]:
@@ -102,7 +104,7 @@ def _in_flight(run: Run) -> list[Trial]:
 
 
 def _with_colours(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
-    return frame.assign(colour=frame["direction"].map(direction_numbers(run)), direction=frame["direction"].str[:60])
+    return frame.assign(colour=frame["direction"].map(direction_numbers(run)))
 
 
 def _marks(run: Run) -> pd.DataFrame:

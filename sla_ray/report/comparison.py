@@ -86,10 +86,11 @@ class Contest:
         return tables
 
     def _widths(self) -> dict[str, pd.DataFrame]:
-        """For each family of runs that differ in nothing but their number of lanes."""
+        """For each family of runs that differ in nothing but their number of lanes, and perhaps their budget."""
         runs = [run for run in self.runs if "workers" in run.settings and run.summary["trials"]]
+        others = [_without(conditions(run), "workers", "budget.") for run in runs]
         tables = {}
-        for family, members in _grouped(runs, [key for key in self.keys if key != "workers"]).items():
+        for family, members in _grouped(runs, grouping.naming_keys(others)).items():
             widths = defaultdict(list)
             for run in members:
                 widths[run.settings["workers"]].append(_fork_entry(run) if run.fork else _entry(run))
@@ -127,18 +128,19 @@ class Comparison:
 
 def conditions(run: Run) -> dict[str, Any]:
     """What groups a run. A fork's budget includes what its origin spent, so repeats of it differ there."""
-    if not run.fork:
-        return run.settings
-    settings = {key: value for key, value in run.settings.items() if not key.startswith("budget.")}
-    return {"fork.at": run.fork.get("at"), **settings}
+    return {"fork.at": run.fork.get("at"), **_without(run.settings, "budget.")} if run.fork else run.settings
 
 
 def summarise_groups(runs: pd.DataFrame, sign: int) -> pd.DataFrame:
     """The best group first. Each figure is the mean over the group's runs, and unknown if it is for any of them."""
     figures = runs.select_dtypes("number").drop(columns="seed", errors="ignore").groupby(runs["group"], sort=False)
     means = figures.mean().where(figures.count().eq(figures.size(), axis=0))
-    spread = figures["score"].agg(runs="size", std="std", low="min", high="max")
+    spread = figures["score"].agg(runs="size", std=standings.deviation, low="min", high="max")
     return spread.join(means).sort_values("score", ascending=sign < 0, kind="stable").reset_index()
+
+
+def _without(settings: dict[str, Any], *prefixes: str) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not key.startswith(prefixes)}
 
 
 def _grouped(runs: Sequence[Run], keys: Sequence[str]) -> dict[str, list[Run]]:

@@ -56,10 +56,9 @@ def change(value: float) -> str:
     return "+" * int(value > 0) + percent(value + 0.0)
 
 
-@_or_dash
-def rough(value: float) -> str:
-    """Four digits, for a spread or a difference."""
-    return count(value) if abs(value) >= 1000 else f"{value + 0.0:.4g}"
+def to_spread(value: float, spread: float) -> str:
+    """With no more digits than mean something beside a standard deviation, if there is one."""
+    return score(round(value, max(0, 2 - math.floor(math.log10(spread)))) if spread > 0 else value)
 
 
 @_or_dash
@@ -77,6 +76,6 @@ def amount(value: float, axis: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    **{"count": count, "percent": percent, "change": change, "rough": rough, "times": times},
+    **{"count": count, "percent": percent, "change": change, "to_spread": to_spread, "times": times},
     **{"score": score, "amount": amount, **BY_AXIS},
 }

@@ -8,7 +8,7 @@ from sla_ray.state.records import clip
 Settings = Mapping[str, Any]
 
 REPEATS_VARY = "seed"
-TELLING_FIRST = ("search", "workers", "agent.name", "agent.model", "advisor.name", "advisor.model")
+TELLING_FIRST = ("fork.at", "search", "workers", "agent.name", "agent.model", "advisor.name", "advisor.model")
 ONLY_GROUP = "all runs"
 VALUE_LENGTH = 40
 
@@ -35,7 +35,7 @@ def group_names(runs: Sequence[Settings], keys: Sequence[str]) -> list[str]:
     for run in runs:
         if (values := _values(run, keys)) not in names:
             parts = [f"{key}={clip(_typed(run[key]), VALUE_LENGTH)}" for key in keys if key in run]
-            name = " ".join(parts) or (f"no {keys[0]}" if keys else ONLY_GROUP)
+            name = " ".join(parts) or (f"without {keys[0]}" if keys else ONLY_GROUP)
             names[values] = f"{name} ({len(names) + 1})" if name in names.values() else name
     return [names[_values(run, keys)] for run in runs]
 

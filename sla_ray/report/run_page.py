@@ -11,7 +11,7 @@ from sla_ray.report.frames import Run
 from sla_ray.report.sessions import OPENING
 from sla_ray.state.records import Status, clip
 
-MAX_DIRECTIONS, MAX_STEPS, MAX_ROWS = 100, 40, 50
+MAX_DIRECTIONS, MAX_STEPS, MAX_ROWS = 100, 25, 50
 WHOLE_DIFF_ROOM, STEP_DIFF_ROOM = 200_000, 20_000  # Characters.
 
 

@@ -77,6 +77,11 @@ def common_budget(groups: Groups) -> Budget:
     return Budget(axis, min(filter(None, furthest), default=0), was_set=False)
 
 
+def deviation(scores: pd.Series) -> float:
+    """Over repeats. Equal scores have none, whatever rounding does to their mean."""
+    return (scores - scores.min()).std()
+
+
 def band(group: Sequence[Entry], axis: str) -> pd.DataFrame:
     """The mean and the range of a group's best scores, wherever one of them changes."""
     spent = np.unique(np.concatenate([entry.curve[axis] for entry in group]))
@@ -95,7 +100,7 @@ def scores_at_marks(groups: Groups, budget: Budget, sign: int) -> pd.DataFrame:
             spent = mark * budget.limit
             arrived = [run for run in group if run.reached_target or run.total(budget.axis) >= NEARLY_SPENT * spent]
             scores = pd.Series([float(run.best_at(budget.axis, spent)) for run in arrived], dtype=float)
-            figures = {"runs": len(scores), "score": scores.mean(), "std": scores.std()}
+            figures = {"runs": len(scores), "score": scores.mean(), "std": deviation(scores)}
             rows.append({"group": name, "mark": mark, "axis": budget.axis, "spent": spent, **figures})
     table = pd.DataFrame(rows)
     merits = sign * table["score"].to_numpy().reshape(len(groups), len(MARKS))

@@ -10,6 +10,7 @@ const needsLog = ([low, high]) => low > 0 && high / low > 8;
 function legend(holder, entries) {
   const box = html(holder, "div", { class: "legend" });
   for (const entry of entries) labelled(box, "span", entry);
+  return [...box.children];
 }
 
 function progressChart(data) {
@@ -156,15 +157,16 @@ function curvesChart(data) {
     const range = extent(inView.flatMap((point) => [point.low, point.high]));
     const plot = newScorePlot(holder, { axis, end, range, isLog: needsLog(range), title: scoreTitle(data.label, data.sign) });
     const edge = (points, key) => stairs(points.map((point) => [plot.x(point.spent), plot.y(point[key])]));
-    for (const { points, colour } of series) {
-      const outline = [...edge(points, "high"), ...edge(points, "low").reverse()];
-      svg(plot.root, "polygon", { class: `band ${colourClass(colour)}`, points: outline });
-    }
-    for (const { points, colour } of series) {
-      const dashes = colour < COLOURS ? "none" : "6 3";
-      svg(plot.root, "polyline", { class: `line ${colourClass(colour)}`, points: edge(points, "mean"), "stroke-dasharray": dashes });
-    }
-    legend(holder, series.map(({ name, colour }) => ({ text: name, colour })));
+    const layers = series.map(({ points, colour }) => {
+      const layer = svg(plot.root, "g", { class: colourClass(colour) }), dashes = colour < COLOURS ? "none" : "6 3";
+      svg(layer, "polygon", { class: "band", points: [...edge(points, "high"), ...edge(points, "low").reverse()] });
+      svg(layer, "polyline", { class: "line", points: edge(points, "mean"), "stroke-dasharray": dashes });
+      return layer;
+    });
+    legend(holder, series.map(({ name, colour }) => ({ text: name, colour }))).forEach((entry, chosen) => {
+      entry.onpointerenter = () => layers.forEach((layer, index) => layer.classList.toggle("dimmed", index !== chosen));
+      entry.onpointerleave = () => layers.forEach((layer) => layer.classList.remove("dimmed"));
+    });
     onHover(plot, (x) => {
       const exact = clamp(plot.spendAt(x), 0, end), spent = axis === "trials" ? Math.round(exact) : exact;
       const lines = [{ text: `After ${amountText(spent, axis)}` }, ...standings(series, spent, data.sign)];
