@@ -67,8 +67,8 @@ def write_task(folder: Path, source: Path, **options: Any) -> None:
     require_packages([program, *_make_runnable(copied)], folder)
 
     is_skydiscover = any(SKYDISCOVER_SIGNS.search(read_text(file)) for file in (config_file, evaluator) if file)
-    timeout, thresholds = (360, (0.3,)) if is_skydiscover or evaluator.suffix == ".sh" else (300, (0.5, 0.75))
-    thresholds = (config.evaluator.cascade_thresholds or thresholds)[: len(thresholds)]
+    timeout, usual = (360, (0.3,)) if is_skydiscover or evaluator.suffix == ".sh" else (300, (0.5, 0.75))
+    thresholds = (config.evaluator.cascade_thresholds or usual)[: len(usual)]
     stages = _stages(evaluator, len(thresholds) + 1) if config.evaluator.cascade_evaluation else []
     plan = {
         "program": program.name,
