@@ -12,4 +12,6 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the closest valid choice, or lists them all."""
     choices = sorted(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+    if close:
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(choices)}." if choices else "It takes none."

@@ -80,7 +80,7 @@ class Candidate:
         It is ended with this evaluation, unless it is a `spare`: one started ahead of the next candidate, to load
         libraries. A spare must run no candidate code until then, and is yours to close.
         """
-        request = {"op": "start", "command": command, "env": dict(env), "gpu": gpu, "writable": writable}
+        request = {"op": "start", "command": command, "options": {"env": dict(env), "gpu": gpu, "writable": writable}}
         process = Process(lambda ends: _send(self._channel, request, [*ends, *fds]))
         if not spare:
             self._started.append(process)
@@ -101,6 +101,12 @@ class Candidate:
         if not completed.ok:
             raise Failure.of(completed)
         return completed
+
+    def restore(self) -> None:
+        """Undo all that has been written to the candidate's folder. None of its processes may be running."""
+        _send(self._channel, {"op": "restore"})
+        if (answer := self._channel.recv(MAX_MESSAGE).decode()) != "restored":
+            raise Failure(answer, "rejected")
 
     def call(self, file: str, function: str, *args: Any, **options: Any) -> Any:
         """Call a function of a Python file. Arguments and result travel as JSON; arrays come back as lists."""

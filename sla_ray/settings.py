@@ -57,7 +57,7 @@ class SandboxSettings:
 @dataclass(frozen=True, kw_only=True)
 class RaySettings:
     address: str | None = None
-    dashboard: bool = False
+    dashboard: bool = True
     cpus: int | None = None
     gpus: int | None = None
 
@@ -69,7 +69,7 @@ class Settings:
     workers: int = 3
     trials_per_epoch: int = 3
     schedule: Literal["rolling", "barrier"] = "rolling"
-    search: Literal["sla"] = "sla"
+    search: str = "sla"
     checks_per_trial: int = 3
     evaluators: int | None = None
     seed: int = 0

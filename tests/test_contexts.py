@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sla_ray.judging.stored import create_run
-from sla_ray.search.contexts import Contexts
 from sla_ray.search.listing import MAX_CHARACTERS, list_candidate
 from sla_ray.search.rendering import estimate_tokens, fence, quote
+from sla_ray.search.sla import Sla
 from sla_ray.settings import AgentSettings, Settings
 from sla_ray.state.files import File
 from sla_ray.state.records import Assignment, Trial, Verdict
@@ -40,7 +40,7 @@ def crowded_run(folder, trials, workers, alphabet):
             Trial(trial=number, **lane, **outcome, **ancestry, summary=text[:80], feedback=text, started=0), 0
         )
     agent = AgentSettings(name="command")
-    return Contexts(task, Settings(agent=agent, advisor=agent, workers=workers), run)
+    return Sla(task, Settings(agent=agent, advisor=agent, workers=workers), run)
 
 
 @pytest.mark.parametrize(("trials", "workers"), [(0, 3), (40, 3), (5000, 15), (600, 256)])

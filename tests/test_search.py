@@ -253,7 +253,7 @@ ANSWER = {"assignments": [{"lane": 1, "direction": "a {b}", "proposal": 'Say "as
 @given(before=st.text(), after=st.text().filter(lambda text: "assignments" not in text), indent=st.none() | st.just(2))
 def test_an_answer_is_found_in_any_prose(before, after, indent):
     reply = f'{before}{{"assignments": "a draft"}}\n```json\n{json.dumps(ANSWER, indent=indent)}\n```{after}'
-    assert parse_reply(reply, 2) == {1: ("a {b}", 'Say "assignments".')}
+    assert parse_reply(reply, 2) == {1: ("a {b}", 'Say "assignments".', False)}
 
 
 JSON = st.recursive(

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sla_ray.agents.knobs import Range, find_knobs, set_knobs, shape_of
 from sla_ray.agents.tuner import choose
+from sla_ray.judging.knobs import Range, find_knobs, set_knobs, shape_of
 from sla_ray.state.files import File
 
 
@@ -48,7 +48,7 @@ def test_setting_a_knob_changes_nothing_else(before, after, value):
 
 def search(text, merit, trials):
     knobs, tried, chance = knobs_in(text)[0], [], random.Random(0)
-    while len(tried) < trials and (values := choose(knobs, tried, False, chance)):
+    while len(tried) < trials and (values := choose(knobs, tried, [], False, chance)):
         tried.append((values, merit(**values)))
     return tried
 

@@ -25,12 +25,12 @@ from sla_ray.errors import UserError
 from sla_ray.evaluators.sol_execbench.prepare import write_task
 from sla_ray.evaluators.sol_execbench.runners import CPU_ENVIRONMENT
 from sla_ray.evaluators.sol_execbench.settings import PLAN_FILE
-from sla_ray.judging.build import build
+from sla_ray.judging.build import Built, build
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.site import Site
 from sla_ray.sandbox.host import open_sandbox
-from sla_ray.state.files import Changes, File
+from sla_ray.state.files import File
 from sla_ray.state.records import Verdict
 from tests.sol_fixtures import CHEATS, cheat, honest
 
@@ -60,18 +60,19 @@ class Bench:
         self.evaluator = stack.enter_context(contextlib.closing(Evaluator(self.site)))
         self.has_gpu = bool(self.site.task.spec.gpus)
 
-    def build(self, files: dict[str, str]) -> Changes | Verdict:
+    def build(self, files: dict[str, str]) -> Built | Verdict:
         return build(self.site, {path: File(text.encode()) for path, text in files.items()})
 
     def score(self, files: dict[str, str]) -> Verdict:
         built = self.build(files)
         return built if isinstance(built, Verdict) else self.evaluator.evaluate(built)
 
-    def upstream(self, built: Changes, timer: str) -> tuple[list[float], float]:
+    def upstream(self, built: Built, timer: str) -> tuple[list[float], float]:
         """The medians and the whole time of a cold process that follows upstream's steps."""
         script = Path(__file__).with_name("sol_gpu_upstream.py").absolute()
         root = os.pathsep.join([str(script.parents[2]), os.environ.get("PYTHONPATH", "")])
-        with self.site.workspace(self.site.task.files(built)) as checkout, tempfile.TemporaryDirectory() as cache:
+        changes = {path: file for layer in built for path, file in layer.items()}
+        with self.site.workspace(changes) as checkout, tempfile.TemporaryDirectory() as cache:
             env = (
                 os.environ | {"PYTHONPATH": root, "TRITON_CACHE_DIR": cache} | ({} if self.has_gpu else CPU_ENVIRONMENT)
             )

@@ -93,7 +93,7 @@ def compare(solution: Path, upstream: Path, evaluator: Evaluator, repeats: int) 
     run_tests = partial(subprocess.run, command, cwd=upstream, capture_output=True, check=True)
     their_whole, _ = timed(run_tests, tree_time, repeats)
     changes = {"perf_takehome.py": File(solution.read_bytes())}
-    our_whole, verdict = timed(partial(evaluator.evaluate, changes), tree_time, repeats)
+    our_whole, verdict = timed(partial(evaluator.evaluate, (changes,)), tree_time, repeats)
 
     assert cycles == result.score == verdict.score, f"{solution}: upstream counts {cycles}; {verdict.feedback}"
     cells = [solution.name, f"{cycles:,}", f"{building * 1000:,.0f} ms"]
@@ -114,7 +114,7 @@ def main() -> None:
         sys.path.insert(0, str(upstream))
         site = Site(load_task(TASK), sandbox)
         with contextlib.closing(Evaluator(site)) as evaluator:
-            evaluator.evaluate({})
+            evaluator.evaluate(({},))
             print(HEADINGS)
             for solution in (options.upstream / "perf_takehome.py", *options.solutions):
                 print(compare(solution, upstream, evaluator, options.repeats), flush=True)

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -46,8 +46,7 @@ class Desk:
         home: Mapping[str, str] = {},
         until: Callable[[bytearray], bool] = lambda stdout: False,
     ) -> Completed:
-        policy = replace(self.policy, env={**self.policy.env, **env})
-        with self.site.sandbox.start(command, policy, home=home) as process:
+        with self.site.sandbox.start(command, self.policy.plus(env=env), home=home) as process:
             idle_timeout = self.settings.idle_timeout or math.inf
             return process.communicate(
                 stdin, timeout=self.settings.timeout, idle_timeout=idle_timeout, until=until, serve=self.services

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 SCRIPT = """#!/bin/sh
-echo $$ > "${0%/*}/requests"
-until [ -e "${0%/*}/answer-$$" ]; do sleep 0.1; done
-cat "${0%/*}/answer-$$"
+asker=$(($(od -An -N4 -tu4 /dev/urandom)))
+echo $asker > "${0%/*}/requests"
+until [ -e "${0%/*}/answer-$asker" ]; do sleep 0.1; done
+cat "${0%/*}/answer-$asker"
 """
 MAX_REFUSALS = 100
 

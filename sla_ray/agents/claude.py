@@ -3,11 +3,11 @@
 import shlex
 
 from sla_ray.agents.agent import Desk, reply_from
-from sla_ray.agents.programs import events, find_program, instructions_and_input, until_event
+from sla_ray.agents.programs import events, find_program, instructions_and_input, last_session, until_event
 from sla_ray.state.calls import Call, Reply
 
 FLAGS = (
-    *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence", "--setting-sources", ""),
+    *("--print", "--output-format", "stream-json", "--verbose", "--setting-sources", ""),
     *("--strict-mcp-config", "--disable-slash-commands", "--permission-mode", "dontAsk"),
 )
 ENVIRONMENT = {
@@ -39,8 +39,12 @@ def act(call: Call, desk: Desk) -> Reply:
         desk.settings.effort,
     ]
     mode = '--bare --system-prompt-file "$HOME/instructions.md"' if instructions else "--safe-mode"
+    link_memory, session = "", ["--no-session-persistence"]
+    if desk.memory:
+        link_memory = 'mkdir ~/.claude && ln -s "$SLA_MEMORY" ~/.claude/projects && '
+        session = ["--resume", str(desk.memory / last)] if (last := last_session(call)) else []
     completed = desk.run(
-        f'CLAUDE_ENV_FILE="$HOME/shell.sh" exec {shlex.join(words)} {mode}',
+        f'{link_memory}CLAUDE_ENV_FILE="$HOME/shell.sh" exec {shlex.join([*words, *session])} {mode}',
         prompt.encode(),
         env=ENVIRONMENT | {"ANTHROPIC_BASE_URL": desk.model.url, "ANTHROPIC_API_KEY": desk.model.token},
         home={"instructions.md": instructions or "", "shell.sh": SHELL_SET_UP},

@@ -1,14 +1,16 @@
 """Codex, with everything that could carry state or start other agents switched off."""
 
 import json
+import shlex
 from importlib.resources import files
 
 from sla_ray.agents.agent import Desk, reply_from
-from sla_ray.agents.programs import events, find_program, instructions_and_input, until_event
+from sla_ray.agents.programs import events, find_program, instructions_and_input, last_session, until_event
 from sla_ray.state.calls import Call, Reply
 
-FLAGS = ("exec", "--json", "--ephemeral", "--skip-git-repo-check")
+FLAGS = ("exec", "--json", "--skip-git-repo-check")
 NO_SANDBOX_OF_ITS_OWN = "--dangerously-bypass-approvals-and-sandbox"  # It is in ours, where its own cannot start.
+UUID_LENGTH = 36
 
 
 def act(call: Call, desk: Desk) -> Reply:
@@ -23,8 +25,13 @@ def act(call: Call, desk: Desk) -> Reply:
     } | ({"model_instructions_file": "instructions.md"} if instructions else {})
     config = files(__package__).joinpath("codex.toml").read_text()
     config += "".join(f"{key} = {json.dumps(value)}\n" for key, value in choices.items())
+    words = [str(find_program("codex", desk.settings.executable).executable), *FLAGS, NO_SANDBOX_OF_ITS_OWN]
+    link_memory, session = "", ["--ephemeral"]
+    if desk.memory:
+        link_memory = 'ln -s "$SLA_MEMORY" ~/.codex/sessions && '
+        session = ["resume", last.removesuffix(".jsonl")[-UUID_LENGTH:]] if (last := last_session(call)) else []
     completed = desk.run(
-        [str(find_program("codex", desk.settings.executable).executable), *FLAGS, NO_SANDBOX_OF_ITS_OWN, "-"],
+        f"{link_memory}exec {shlex.join([*words, *session])} -",
         prompt.encode(),
         env={"SLA_KEY": desk.model.token},
         home={".codex/config.toml": config, ".codex/instructions.md": instructions or ""},

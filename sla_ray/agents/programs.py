@@ -55,6 +55,12 @@ def instructions_and_input(call: Call, settings: AgentSettings) -> tuple[str | N
     return tool_use + call.prompt.standing, call.prompt.situation
 
 
+def last_session(call: Call) -> str | None:
+    """In a stateful lane's memory, the file with the longest conversation."""
+    sizes = {path: len(file.data) for path, file in (call.memory or {}).items() if path.endswith(".jsonl")}
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
 def events(stdout: bytes | bytearray) -> list[Event]:
     found = []
     for line in stdout.splitlines():

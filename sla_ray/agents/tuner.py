@@ -9,7 +9,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from sla_ray.agents.agent import Desk
-from sla_ray.agents.knobs import Knob, Range, find_knobs, set_knobs, shape_of
+from sla_ray.judging.knobs import Knob, Range, set_knobs, shape_of
 from sla_ray.state.calls import Call, Observation, Reply
 from sla_ray.state.records import Status
 
@@ -27,13 +27,18 @@ def act(call: Call, desk: Desk) -> Reply:
         return Reply(text=json.dumps({"assignments": lanes}))
     task = desk.site.task
     files = dict(task.editable_files(call.parent))
-    knobs, _ = find_knobs(files.items())
+    knobs, _ = task.knobs(call.parent)
     if not knobs:
         return Reply(failure=Status.UNCHANGED, detail="The candidate declares no knobs.")
     shape = shape_of(files, knobs)
-    values = choose(knobs, _tried(call.observations, shape), call.direction == A_FEW, random.Random(call.seed))
+    tried, pending = (
+        _settings([o for o in call.observations if o.is_pending == flag], shape) for flag in (False, True)
+    )
+    values = choose(knobs, tried, [values for values, _ in pending], call.direction == A_FEW, random.Random(call.seed))
     if values is None:
-        return Reply(failure=Status.UNCHANGED, detail="Every setting of the knobs has been tried.", exhausted=True)
+        return Reply(
+            failure=Status.UNCHANGED, detail="Every setting of the knobs has been tried.", exhausted=not call.tuned
+        )
     for path, file in set_knobs(files, knobs, values).items():
         desk.run(["sh", "-c", 'cat > "$0"', f"./{path}"], file.data)
     report = " ".join(f"{knob.name}={values[knob.name]}" for knob in knobs if values[knob.name] != knob.value)
@@ -41,7 +46,7 @@ def act(call: Call, desk: Desk) -> Reply:
 
 
 def choose(
-    knobs: list[Knob], tried: list[tuple[Values, float | None]], few: bool, chance: random.Random
+    knobs: list[Knob], tried: list[tuple[Values, float | None]], pending: list[Values], few: bool, chance: random.Random
 ) -> Values | None:
     """Values that have not been tried, or None if none can be found."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -54,7 +59,7 @@ def choose(
         if None not in params.values():
             value = failure if merit is None else merit
             study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=value))
-    seen = [current, *(values for values, _ in tried)]
+    seen = [current, *pending, *(values for values, _ in tried)]
     for draw in range(DRAWS):
         if draw == GUIDED_DRAWS:  # The model keeps pointing at what is known.
             study.sampler, few = optuna.samplers.RandomSampler(chance.getrandbits(32)), False
@@ -65,7 +70,7 @@ def choose(
     return None
 
 
-def _tried(observations: Sequence[Observation], shape: str) -> list[tuple[Values, float | None]]:
+def _settings(observations: Sequence[Observation], shape: str) -> list[tuple[Values, float | None]]:
     settings = ((json.loads(observation.knobs), observation.merit) for observation in observations)
     return [(setting["values"], merit) for setting, merit in settings if setting["shape"] == shape]
 

@@ -2,12 +2,21 @@
 
 usage: python -m sla_ray [COMMAND] [KEY=VALUE ...]
 
-  +task=NAME | task_dir=FOLDER [KEY=VALUE ...]     start a search
-  resume RUN [KEY=VALUE ...]                       go on with one, for example under a larger budget
-  eval +task=NAME [candidate=PATH]                 score a file or folder; by default, the seed
-  doctor                                           show what this host can do, and what its sandbox guarantees
+  +task=NAME | task_dir=FOLDER             start a search
+  -m +task=NAME workers=1,3,7              one for each value; or -m +experiment=NAME
+  init REPO editable= test= benchmark=     make a task of your own repository
+  eval +task=NAME [candidate=PATH]         score a file or folder; by default, the seed
+  status RUN                               see how it is going
+  show RUN [TRIAL] [diff|prompt|feedback|transcript]
+  steer RUN "text" | workers= | budget.*=  advise a running search, or change it
+  stop RUN                                 stop it cleanly
+  resume RUN                               go on, for example with budget.usd=+10
+  fork RUN at=0.2 | trial=N                go on from an earlier point, in a new folder
+  report RUN [RUN ...]                     write an HTML page
+  export RUN [branch= | patch= | folder=]  take the winner out
+  doctor                                   show what this host's sandbox guarantees
 
-  agent=codex|claude|command|tuner   agent.model=NAME   workers=3   run_dir=FOLDER
+  agent=codex|claude|api|command|tuner   agent.model=NAME   workers=3   run_dir=FOLDER
   budget.usd=  budget.tokens=  budget.hours=  budget.trials=  budget.target=
 
 examples:
@@ -25,6 +34,15 @@ from sla_ray.errors import UserError, nearest
 COMMANDS = {
     "run": "search:start",
     "resume": "search:resume",
+    "fork": "search:fork",
+    "-m": "sweep:sweep",
+    "init": "init:init",
+    "status": "watch:status",
+    "show": "watch:show",
+    "steer": "steer:steer",
+    "stop": "steer:stop",
+    "report": "report:report",
+    "export": "export:export",
     "eval": "evaluate:evaluate",
     "doctor": "doctor:doctor",
 }
@@ -32,10 +50,13 @@ COMMANDS = {
 
 def main() -> int:
     arguments = sys.argv[1:]
-    if not arguments or {"-h", "--help", "help"} & set(arguments):
+    if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
         print(__doc__)
         return 0 if arguments else 2
-    name = "run" if "=" in arguments[0] else arguments.pop(0)
+    if {"-m", "--multirun"} & set(arguments) or any(word.lstrip("+").startswith("experiment=") for word in arguments):
+        name, arguments = "-m", [word for word in arguments if word not in ("-m", "--multirun", "run")]
+    else:
+        name = "run" if "=" in arguments[0] else arguments.pop(0)
     try:
         if name not in COMMANDS:
             raise UserError(f"There is no command '{name}'. {nearest(name, COMMANDS)}")

@@ -8,7 +8,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sla_ray.agents.knobs import find_knobs
 from sla_ray.agents.programs import BUNDLED, find_program
 from sla_ray.cli.config import Config, choices_in
 from sla_ray.errors import UserError, nearest
@@ -16,6 +15,7 @@ from sla_ray.gateway.prices import is_priced
 from sla_ray.gateway.route import Route
 from sla_ray.importers.detection import importer_for
 from sla_ray.judging.loading import load_task
+from sla_ray.judging.setup import set_up
 from sla_ray.judging.task import Task, TaskSpec
 from sla_ray.settings import AgentSettings, Budget, Settings
 from sla_ray.state.records import Role
@@ -67,10 +67,17 @@ def _readable(path: Path) -> Path:
 
 
 def resolve_task(config: Config) -> tuple[Task, Path | None]:
-    """The task, and the folder that it came from if that is the user's."""
+    """The task, set up, and the folder that it came from if that is the user's."""
+    task, source = _load_task(config)
+    return set_up(task), source
+
+
+def _load_task(config: Config) -> tuple[Task, Path | None]:
     options = dict(config.get("task", {}))
     spec_keys = [field.name for field in dataclasses.fields(TaskSpec)]
     overrides = {key: options.pop(key) for key in spec_keys if key in options}
+    if isinstance(seed := overrides.get("seed"), str) and Path(seed).expanduser().exists():
+        overrides["seed"] = str(Path(seed).expanduser().resolve())
     built_in, prepare, own = options.pop("folder", None), options.pop("prepare", None), config.get("task_dir")
     if bool(built_in or prepare) == bool(own):
         raise UserError(f"Name one task: task_dir=FOLDER, or +task= one of {', '.join(choices_in('task'))}.")
@@ -92,18 +99,29 @@ def _prepare(write_task: Any, options: Config, overrides: Config) -> Task:
 
 def resolve_routes(settings: Settings, task: Task) -> dict[Role, Route]:
     """Where each role's model is. A role without one has no route."""
-    roles: dict[Role, tuple[str, AgentSettings]] = {
-        "worker": ("agent", settings.agent),
-        "advisor": ("advisor", settings.advisor),
-    }
+    roles = _roles(settings)
     for key, agent in roles.values():
         _check_agent(key, agent)
     if settings.agent.name == "tuner":
-        knobs, complaints = find_knobs(task.editable_files({}))
+        knobs, complaints = task.knobs({})
         if complaints or not knobs:
             cause = complaints[0] if complaints else "this task declares no knobs for the tuner (see docs/agents.md)."
             raise UserError(f"No model is in use, and {cause} {NAME_A_MODEL}")
-    return {role: _route(key, agent, settings.budget) for role, (key, agent) in roles.items() if agent.model}
+    check_prices(settings)
+    return {role: _route(key, agent) for role, (key, agent) in roles.items() if agent.model}
+
+
+def check_prices(settings: Settings) -> None:
+    for key, agent in _roles(settings).values():
+        if settings.budget.usd and agent.model and not is_priced(_keyless_route(agent)):
+            raise UserError(
+                f"No price is known for '{agent.model}', so budget.usd cannot be kept. Use budget.tokens, or give"
+                f" {key}.price.input and {key}.price.output in dollars a million tokens."
+            )
+
+
+def _roles(settings: Settings) -> dict[Role, tuple[str, AgentSettings]]:
+    return {"worker": ("agent", settings.agent), "advisor": ("advisor", settings.advisor)}
 
 
 def _check_agent(key: str, agent: AgentSettings) -> None:
@@ -119,17 +137,15 @@ def _check_agent(key: str, agent: AgentSettings) -> None:
         find_program(agent.name, agent.executable)
 
 
-def _route(key: str, agent: AgentSettings, budget: Budget) -> Route:
+def _keyless_route(agent: AgentSettings) -> Route:
     assert agent.model and agent.provider
-    provider = agent.provider
-    base_url = agent.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or None
-    secret = os.environ.get(variable := f"{provider.upper()}_API_KEY", "").strip()
-    if not secret and not base_url:
+    base_url = agent.base_url or os.environ.get(f"{agent.provider.upper()}_BASE_URL") or None
+    return Route(agent.provider, agent.model, base_url, "", agent.price)
+
+
+def _route(key: str, agent: AgentSettings) -> Route:
+    route = _keyless_route(agent)
+    secret = os.environ.get(variable := f"{route.provider.upper()}_API_KEY", "").strip()
+    if not secret and not route.base_url:
         raise UserError(f"{key}={agent.name} needs a key: set {variable}.")
-    route = Route(provider, agent.model, base_url, secret, agent.price)
-    if budget.usd and not is_priced(route):
-        raise UserError(
-            f"No price is known for '{agent.model}', so budget.usd cannot be kept. Use budget.tokens, or give"
-            f" {key}.price.input and {key}.price.output in dollars a million tokens."
-        )
-    return route
+    return dataclasses.replace(route, key=secret)

@@ -6,7 +6,6 @@ This is the one way in which Ray is started: privately, on loopback, reaching ou
 import contextlib
 import multiprocessing
 import os
-import re
 import secrets
 import site
 import subprocess
@@ -19,12 +18,12 @@ from typing import NamedTuple
 
 from sla_ray.errors import UserError
 from sla_ray.gateway.route import Route
+from sla_ray.sandbox.policy import without_keys
 from sla_ray.sandbox.warden import tree
 from sla_ray.sandbox.warden.server import remove
 from sla_ray.settings import RaySettings, Settings
 from sla_ray.state.records import Role
 
-SECRET = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX)_|_API_KEY$")
 MAX_TEMP_PATH = 20  # What the path of a Unix socket has left once we and Ray have added to it.
 
 
@@ -40,10 +39,16 @@ class Job(NamedTuple):
     settings: Settings
     routes: Mapping[Role, Route]
     session: str  # What to put on record about this start.
+    side_by_side: int = 1  # How many jobs share the cluster.
 
 
 class Halt(NamedTuple):
     reason: str
+
+
+class Dashboard(NamedTuple):
+    address: str
+    token_file: Path | None
 
 
 class Ended(NamedTuple):
@@ -59,7 +64,7 @@ class Cluster:
         with contextlib.suppress(ConnectionError):  # `receive` will say why.
             self._head.send(message)
 
-    def receive(self, timeout: float) -> Ended | None:
+    def receive(self, timeout: float) -> Dashboard | Ended | None:
         try:
             return self._head.recv() if self._head.poll(timeout) else None
         except (EOFError, ConnectionError):
@@ -74,8 +79,7 @@ def running_ray(settings: RaySettings, workers: int) -> Iterator[Cluster]:
     scratch.chmod(0o711)  # Sandboxes, which may run as another user, work below it.
     is_short = len(os.fsencode(scratch.parent)) <= MAX_TEMP_PATH
     ray_folder = Path(tempfile.mkdtemp(prefix="ray-", dir=scratch if is_short else "/tmp"))
-    env = {name: value for name, value in os.environ.items() if not SECRET.search(name)}
-    env |= {"TMPDIR": str(scratch), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    env = without_keys() | {"TMPDIR": str(scratch), "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
     env |= {} if settings.address else private_environment(ray_folder)
     ours, theirs = multiprocessing.Pipe()
     ours.send(Opening(settings, workers, ray_folder, scratch))

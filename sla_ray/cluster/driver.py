@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import json
 import traceback
 from pathlib import Path
 
@@ -11,21 +12,28 @@ from sla_ray.agents.agent import ModelAccess
 from sla_ray.cluster.accounts import Accounts
 from sla_ray.cluster.connection import Job
 from sla_ray.cluster.evaluators import EvaluatorPool, pool_size
+from sla_ray.cluster.metrics import publish_metrics
 from sla_ray.cluster.remote import Posting, call_agent, this_node
 from sla_ray.errors import UserError
 from sla_ray.gateway.server import Gateway
 from sla_ray.judging.stored import task_of
 from sla_ray.search.loop import Search
 from sla_ray.search.stopping import Stop
+from sla_ray.settings import AgentSettings, Budget
+from sla_ray.state import inbox
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import Changes, FolderError
 from sla_ray.state.records import Status, Verdict, clip
 from sla_ray.state.run import RunWriter
 
+TUNER = AgentSettings(name="tuner")
+INBOX_SECONDS = 0.25
+
 
 class Driver:
     def __init__(self, job: Job) -> None:
         self._settings, self._routes, self._session = job.settings, job.routes, job.session
+        self._side_by_side = job.side_by_side
         self._run = RunWriter(job.folder)
         self._task = task_of(self._run)
         self._search: Search | None = None
@@ -58,7 +66,7 @@ class Driver:
 
     async def call(self, call: Call) -> Reply:
         """One agent call, with a gateway session if it has a model."""
-        if not (route := self._routes.get(call.role)):
+        if call.tuned or not (route := self._routes.get(call.role)):
             return await self._send(call, None)
         with self._accounts.open(call, route.model) as account:
             async with self._gateway.session(account, route) as session:
@@ -73,17 +81,32 @@ class Driver:
         secret = (self._run.folder, *map(Path, self._run.header["secret"]))
         self._posting = Posting(ray.put(dataclasses.replace(task, hidden={})), settings.sandbox, secret)
         with_evaluator = dataclasses.replace(self._posting, task=ray.put(task))
-        pool = EvaluatorPool(task, with_evaluator, pool_size(task.spec, settings), self._run.changes)
+        pool = EvaluatorPool(task, with_evaluator, pool_size(task.spec, settings, self._side_by_side), self._run)
         self._search = Search(task, settings, self._run, agents=self, judge=pool)
         self._accounts = Accounts(self._search)
         async with Gateway(self._accounts) as self._gateway:
-            return await self._search.run_to_end()
+            chores = asyncio.gather(self._listen(self._search), publish_metrics(self._run, pool))
+            try:
+                return await self._search.run_to_end()
+            finally:
+                chores.cancel()
+
+    async def _listen(self, search: Search) -> None:
+        while True:
+            for kind, detail in inbox.take(self._run.folder):
+                self._run.note(kind, detail)
+                if kind == "stop":
+                    search.halt(Stop(detail))
+                elif kind == "changed":
+                    new = json.loads(detail)["settings"]
+                    search.change(workers=new["workers"], budget=Budget(**new["budget"]))
+            await asyncio.sleep(INBOX_SECONDS)
 
     async def _send(self, call: Call, model: ModelAccess | None) -> Reply:
-        settings = self._settings.advisor if call.role == "advisor" else self._settings.agent
+        settings = self._settings.advisor if call.role == "advisor" else TUNER if call.tuned else self._settings.agent
         name = f"{call.name} lane {call.lanes[0]} {call.direction}" if call.role == "worker" else call.name
         driver = ray.get_runtime_context().current_actor
-        pending = call_agent.options(name=name, scheduling_strategy=this_node()).remote(
+        pending = call_agent.options(name=f"{self._run.folder.name} {name}", scheduling_strategy=this_node()).remote(
             self._posting, call, settings, model, driver
         )
         try:

@@ -1,23 +1,22 @@
 """The pool of warm evaluator actors. Each does one evaluation at a time, and one that has a GPU has all of it."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Any
 
 import ray
 
-from sla_ray.cluster.remote import EvaluatorActor, Posting, build_candidate
+from sla_ray.cluster.remote import EvaluatorActor, Posting, actor_name, build_candidate
 from sla_ray.errors import UserError
-from sla_ray.judging.build import needs_build
+from sla_ray.judging.build import Built, needs_build
 from sla_ray.judging.task import Task, TaskSpec
 from sla_ray.settings import Settings
-from sla_ray.state.files import Changes
 from sla_ray.state.records import Comparison, Status, Verdict
+from sla_ray.state.run import RunReader
 
 BUILDS_KEPT = 4
 
 
-def pool_size(spec: TaskSpec, settings: Settings) -> int:
+def pool_size(spec: TaskSpec, settings: Settings, side_by_side: int) -> int:
     """Checked now, because Ray would wait for ever for resources that it does not have."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     room = sum(int(min(node.get("CPU", 0) // spec.cpus, node.get("GPU", 0) if spec.gpus else 1e9)) for node in nodes)
@@ -27,17 +26,19 @@ def pool_size(spec: TaskSpec, settings: Settings) -> int:
         needs = f"{spec.cpus:g} CPUs" + " and a GPU" * spec.gpus
         raise UserError(f"Each evaluator needs {needs}, so only {room} fit. Lower task.cpus or evaluators.")
     timed_on_cpu = spec.noisy and not spec.gpus  # Two at once would disturb each other.
-    return settings.evaluators or (1 if timed_on_cpu else min(room, settings.workers))
+    return min(settings.evaluators or (1 if timed_on_cpu else settings.workers), max(1, room // side_by_side))
 
 
 class EvaluatorPool:
-    def __init__(self, task: Task, posting: Posting, size: int, changes_of: Callable[[str], Changes]) -> None:
-        self._task, self._posting, self._changes_of = task, posting, changes_of
+    def __init__(self, task: Task, posting: Posting, size: int, run: RunReader) -> None:
+        self._task, self._posting, self._run = task, posting, run
+        self.queued = 0
         self._idle: asyncio.Queue[Any] = asyncio.LifoQueue()  # The warmest first.
-        self._builds: dict[str, Changes] = {}
+        self._builds: dict[str, Built] = {}
         self._build_slots = asyncio.Semaphore(max(1, int(ray.cluster_resources().get("CPU", 1)) // 2))
-        actor = EvaluatorActor.options(num_cpus=task.spec.cpus, num_gpus=task.spec.gpus)  # type: ignore[attr-defined]
-        for _ in range(size):
+        for number in range(size):
+            options = {"num_cpus": task.spec.cpus, "num_gpus": task.spec.gpus}
+            actor = EvaluatorActor.options(name=actor_name(run.folder.name, f"evaluator {number}"), **options)  # type: ignore[attr-defined]
             self._idle.put_nowait(actor.remote(posting))
 
     async def evaluate(self, candidate: str) -> Verdict:
@@ -51,7 +52,9 @@ class EvaluatorPool:
             built = [await self._build(candidate) for candidate in candidates]
             if failure := next((result for result in built if isinstance(result, Verdict)), None):
                 return failure
+            self.queued += 1
             actor = await self._idle.get()
+            self.queued -= 1
             try:
                 return await getattr(actor, method).remote(*built)
             finally:
@@ -60,11 +63,11 @@ class EvaluatorPool:
             await asyncio.sleep(1)  # Ray is starting it again.
             return Verdict(status=Status.EVALUATOR_FAILED, feedback=f"The evaluator was lost: {error}"[-2000:])
 
-    async def _build(self, candidate: str) -> Changes | Verdict:
-        changes = self._changes_of(candidate)
+    async def _build(self, candidate: str) -> Built | Verdict:
+        changes = self._run.changes(candidate)
         if not needs_build(self._task, changes):
-            return changes
-        built: Changes | Verdict | None = self._builds.pop(candidate, None)
+            return (changes,)
+        built: Built | Verdict | None = self._builds.pop(candidate, None)
         if built is None:
             async with self._build_slots:
                 built = await build_candidate.remote(self._posting, changes)

@@ -8,7 +8,7 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sla_ray.cluster.connection import Ended, Halt, Job, Opening, sweep_up
+from sla_ray.cluster.connection import Dashboard, Ended, Halt, Job, Opening, sweep_up
 from sla_ray.sandbox.warden import tree
 
 
@@ -19,7 +19,8 @@ def main() -> None:
     opening: Opening = line.recv()
     inbox: queue.Queue[Job | Halt | Ended] = queue.Queue()
     threading.Thread(target=_listen, args=(line, inbox, opening), daemon=True).start()
-    _connect(opening)
+    if address := _connect(opening):
+        line.send(Dashboard(address, None if opening.settings.address else opening.ray_folder / ".ray" / "auth_token"))
     drivers: dict[Any, Any] = {}
     while True:
         match inbox.get():
@@ -41,7 +42,8 @@ def _listen(line: Connection, inbox: "queue.Queue[Any]", opening: Opening) -> No
     os._exit(0)
 
 
-def _connect(opening: Opening) -> None:
+def _connect(opening: Opening) -> str | None:
+    """Returns the dashboard's address."""
     import ray  # Only now that we are listening: it takes a while.
 
     settings, workers = opening.settings, opening.workers
@@ -58,13 +60,16 @@ def _connect(opening: Opening) -> None:
         },
     }
     options: dict[str, Any] = {} if settings.address else local
-    ray.init(settings.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+    context = ray.init(settings.address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+    return context.dashboard_url
 
 
 def _start_driver(job: Job, inbox: "queue.Queue[Any]") -> Any:
-    from sla_ray.cluster.remote import DriverActor, this_node
+    from sla_ray.cluster.remote import DriverActor, actor_name, this_node
 
-    driver = DriverActor.options(scheduling_strategy=this_node()).remote(job)  # type: ignore[attr-defined]
+    driver = DriverActor.options(name=actor_name(job.folder.name, "driver"), scheduling_strategy=this_node()).remote(
+        job
+    )  # type: ignore[attr-defined]
     ended = driver.drive.remote().future()
     ended.add_done_callback(lambda _: inbox.put(Ended(job.folder, ended.exception() and str(ended.exception()))))
     return driver

@@ -1,6 +1,7 @@
 """What runs in Ray's worker processes: agent calls and builds as tasks, evaluators as actors. It imports little."""
 
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sla_ray.agents.agent import ModelAccess
 from sla_ray.agents.workshop import Workshop
-from sla_ray.judging.build import build
+from sla_ray.judging.build import Built, build
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.site import Site
 from sla_ray.judging.task import Task
@@ -18,7 +19,9 @@ from sla_ray.sandbox.host import open_sandbox
 from sla_ray.settings import AgentSettings, SandboxSettings
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import Changes
-from sla_ray.state.records import Comparison, Verdict
+from sla_ray.state.records import Comparison, Verdict, clip
+
+LOGGED_CHARACTERS = 8000
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Posting:
     def site(self) -> Site:
         sandbox = open_sandbox(self.sandbox.namespaces, self.sandbox.allow_unsafe)
         return Site(ray.get(self.task), sandbox, tuple(map(Path, self.sandbox.read)), self.secret)
+
+
+def actor_name(run: str, role: str) -> str:
+    """For the dashboard. Ray wants it to be unique."""
+    return f"{run} {role} ({os.urandom(2).hex()})"
 
 
 def this_node() -> NodeAffinitySchedulingStrategy:
@@ -57,7 +65,7 @@ class DriverActor:
         return await self._driver.check(changes)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4)
 def _workshop(posting: Posting) -> Workshop:
     return Workshop(posting.site())
 
@@ -65,11 +73,15 @@ def _workshop(posting: Posting) -> Workshop:
 # An agent mostly waits, so it reserves no CPU. It costs money, so Ray must never run it again unasked.
 @ray.remote(num_cpus=0, max_retries=0)
 def call_agent(posting: Posting, call: Call, settings: AgentSettings, model: ModelAccess | None, driver: Any) -> Reply:
-    return _workshop(posting).carry_out(call, settings, model, lambda changes: ray.get(driver.check.remote(changes)))
+    reply = _workshop(posting).carry_out(call, settings, model, lambda changes: ray.get(driver.check.remote(changes)))
+    print(
+        f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}", flush=True
+    )  # For the dashboard.
+    return reply
 
 
 @ray.remote(num_cpus=0)
-def build_candidate(posting: Posting, changes: Changes) -> Changes | Verdict:
+def build_candidate(posting: Posting, changes: Changes) -> Built | Verdict:
     return build(_workshop(posting).site, changes)
 
 
@@ -79,10 +91,10 @@ class EvaluatorActor:
         self._site = posting.site()
         self._evaluator = Evaluator(self._site)
 
-    def evaluate(self, changes: Changes) -> Verdict:
-        return self._evaluator.evaluate(changes)
+    def evaluate(self, candidate: Built) -> Verdict:
+        return self._evaluator.evaluate(candidate)
 
-    def compare(self, challenger: Changes, incumbent: Changes) -> Comparison | Verdict:
+    def compare(self, challenger: Built, incumbent: Built) -> Comparison | Verdict:
         from sla_ray.judging.confirmation import confirm  # It brings SciPy, which only timed tasks need.
 
         sides = {"challenger": challenger, "incumbent": incumbent}

@@ -6,30 +6,33 @@ from sla_ray.evaluation import Failure
 from sla_ray.judging.output import MAX_FEEDBACK
 from sla_ray.judging.site import Site
 from sla_ray.judging.task import Task
-from sla_ray.state.files import Changes, FolderError
+from sla_ray.state.files import Changes, FolderError, with_changes
 from sla_ray.state.records import Status, Verdict, clip
 
 MAX_BUILD_BYTES = 512 << 20
 
+Built = tuple[Changes, ...]  # A candidate's changes, and then what its build made, if it has one.
+
 
 def needs_build(task: Task, changes: Changes) -> bool:
-    triggers = GitIgnoreSpec.from_lines(task.spec.build_when)
-    return bool(task.spec.build) and any(map(triggers.match_file, task.files(changes)))
+    if not task.spec.build:
+        return False
+    return any(map(GitIgnoreSpec.from_lines(task.spec.build_when).match_file, with_changes(task.seed, changes)))
 
 
-def build(site: Site, changes: Changes) -> Changes | Verdict:
-    """The candidate with what the build left under `build/`, or the verdict on a build that failed."""
-    if not needs_build(site.task, changes):
-        return changes
-    spec = site.task.spec
-    with site.workspace(site.task.files(changes)) as checkout:
-        with site.sandbox.start(spec.build or "", site.public_policy(checkout.folder, writable=True)) as process:
-            completed = process.communicate(timeout=spec.timeout)
+def build(site: Site, changes: Changes) -> Built | Verdict:
+    """Only new files are taken from a build, so it cannot alter the tests or anything else that is protected."""
+    task = site.task
+    if not needs_build(task, changes):
+        return (changes,)
+    with site.workspace(changes) as checkout:
+        with site.sandbox.start(task.spec.build or "", site.public_policy(checkout.folder, writable=True)) as process:
+            completed = process.communicate(timeout=task.spec.timeout)
         if not completed.ok:
             feedback = clip(f"The build {completed.explain(MAX_FEEDBACK)}", MAX_FEEDBACK)
             return Verdict(status=Failure.of(completed).status, feedback=feedback)
         try:
-            edits = checkout.edits(lambda path: not path.startswith("build/"), lambda path: True, MAX_BUILD_BYTES)
-            return {**changes, **{path: file for path, file in edits.items() if path.startswith("build/")}}
+            edits = checkout.edits(lambda path: "__pycache__" in path, lambda path: True, MAX_BUILD_BYTES)
         except (FolderError, OSError) as error:
             return Verdict(status=Status.REJECTED, feedback=f"What the build left cannot be used: {error}.")
+    return changes, {path: file for path, file in edits.items() if path not in task.seed and path not in changes}

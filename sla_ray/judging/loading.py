@@ -9,14 +9,16 @@ import yaml
 from pathspec import GitIgnoreSpec
 
 from sla_ray.errors import UserError
-from sla_ray.judging.task import MAX_CHANGES, Task, TaskSpec
+from sla_ray.judging.task import MAX_CHANGES, MAX_TASK_BYTES, Task, TaskSpec
 from sla_ray.state.files import Changes, File, FolderError, read_folder
 from sla_ray.validation import validate
 
-MAX_TASK_BYTES = 2 << 30
 MAX_DESCRIPTION = 200_000
-NOT_PART_OF_A_TASK = GitIgnoreSpec.from_lines([".git", "__pycache__/", ".*_cache/", ".DS_Store", ".env", ".env.*"])
-FOREIGN_FOLDER_MARKS = ("pyvenv.cfg", "journal.jsonl")  # A virtual environment; a run folder.
+SMALL_SEED = 16 << 20  # The evaluator's copy of the task folder includes a seed up to this size.
+NOT_PART_OF_A_TASK = GitIgnoreSpec.from_lines(
+    [".git", "__pycache__/", ".*_cache/", ".DS_Store", ".env", ".env.*", "!.env.example"]
+)
+FOREIGN_MARKS = ("pyvenv.cfg", "journal.jsonl")  # A virtual environment; a run folder.
 
 
 def load_task(folder: Path, overrides: Mapping[str, Any] = {}) -> Task:
@@ -32,7 +34,10 @@ def load_task(folder: Path, overrides: Mapping[str, Any] = {}) -> Task:
     if len(description) > MAX_DESCRIPTION:
         raise UserError(f"{spec.description} is over {MAX_DESCRIPTION:,} characters, and every call would pay for it.")
     tools = _read_files(folder / spec.tools) if spec.tools else {}
-    return Task(spec, description, _read_files(folder / spec.seed), tools, hidden=_read_files(folder))
+    seed = _read_files(folder / spec.seed)
+    is_large = sum(len(file.data) + 4096 for file in seed.values()) > SMALL_SEED
+    hidden = _read_files(folder, without=(folder / spec.seed).resolve() if is_large else None)
+    return Task(spec, description, seed, tools, hidden)
 
 
 def load_candidate(task: Task, path: Path) -> Changes:
@@ -95,10 +100,11 @@ def _read_text(file: Path) -> str:
         raise UserError(f"{file} cannot be read as UTF-8 text: {error}") from None
 
 
-def _read_files(path: Path) -> dict[str, File]:
+def _read_files(path: Path, without: Path | None = None) -> dict[str, File]:
     def skip(name: str) -> bool:
-        is_foreign = name.endswith("/") and any((path / name / mark).exists() for mark in FOREIGN_FOLDER_MARKS)
-        return is_foreign or NOT_PART_OF_A_TASK.match_file(name)
+        if name.endswith("/") and (path / name == without or any((path / name / m).exists() for m in FOREIGN_MARKS)):
+            return True
+        return NOT_PART_OF_A_TASK.match_file(name)
 
     try:
         if path.is_file():

@@ -3,15 +3,17 @@
 import contextlib
 import dataclasses
 import functools
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from string import Template
 
 from sla_ray.judging.task import Task
 from sla_ray.sandbox.policy import Policy, own_code
 from sla_ray.sandbox.sandbox import Sandbox
 from sla_ray.sandbox.warden.server import remove
 from sla_ray.state.checkout import Checkout
-from sla_ray.state.files import Files, FolderError
+from sla_ray.state.files import Changes, Files, FolderError
 
 WORTH_REUSING = 200  # Files.
 
@@ -30,37 +32,48 @@ class Site:
         return checkout
 
     @contextlib.contextmanager
-    def workspace(self, files: Files) -> Iterator[Checkout]:
-        """A folder for one agent call or build. A large one is put back to `files` and used again."""
+    def workspace(self, changes: Changes) -> Iterator[Checkout]:
+        """A candidate's files, for one agent call or build. A large folder is put back as it was, and used again."""
         checkout = self._spare_workspaces.pop() if self._spare_workspaces else self.check_out("work", {})
-        checkout.reset(files)
+        checkout.switch(self.task.base, changes)
         try:
             yield checkout
         finally:
-            try:
-                checkout.reset(files if len(files) > WORTH_REUSING else {})
-                if len(files) > WORTH_REUSING:
-                    self._spare_workspaces.append(checkout)
-                else:
-                    checkout.folder.rmdir()
-            except (FolderError, OSError):
-                remove(str(checkout.folder))
+            if len(self.task.base) <= WORTH_REUSING:
+                self.discard(checkout)
+            elif self._tidy(checkout, self.task.base):
+                self._spare_workspaces.append(checkout)
+
+    def discard(self, checkout: Checkout) -> None:
+        if self._tidy(checkout, {}):
+            checkout.folder.rmdir()
+
+    def _tidy(self, checkout: Checkout, files: Files) -> bool:
+        try:
+            checkout.reset(files)
+        except (FolderError, OSError):
+            remove(str(checkout.folder))
+            return False
+        return True
 
     def public_policy(self, folder: Path, *, writable: bool, env: Mapping[str, str] = {}, gpu: bool = False) -> Policy:
         """For agents and candidates: a candidate's files and the task's public tools, but nothing of its evaluator."""
+        places = {"PWD": str(folder), "SLA_TOOLS": str(self._tools)}
+        task_env = {name: Template(value).safe_substitute(places) for name, value in self.task.spec.env.items()}
         return Policy(
             cwd=folder,
             read=(folder, self._tools, *self._toolchain, *self.shared),
             write=(folder,) if writable else (),
             hide=(*own_code(), *self.secret, *map(Path, self.task.spec.read)),
-            env={"SLA_TOOLS": str(self._tools), "PYTHONPATH": str(self._tools), **env},
+            env={"SLA_TOOLS": str(self._tools), "PYTHONPATH": str(self._tools), **task_env, **env},
             path=(self._tools, *(path / "bin" for path in self._toolchain)),
             memory_gb=self.task.spec.memory_gb,
             gpu=gpu and bool(self.task.spec.gpus),
         )
 
     def evaluator_policy(self, folder: Path, candidate: Path, cache: Path | None) -> Policy:
-        env = {"SLA_CANDIDATE": str(candidate)} | ({"SLA_CACHE": str(cache)} if cache else {})
+        env = {"SLA_CANDIDATE": str(candidate), "SLA_PYTHON": sys.executable}
+        env |= {"SLA_CACHE": str(cache)} if cache else {}
         public = self.public_policy(folder, writable=True, env=env, gpu=True)
         return dataclasses.replace(
             public,

@@ -1,11 +1,12 @@
 """The task contract: what `task.yaml` says, and the files that go with it."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pathspec import GitIgnoreSpec
 
+from sla_ray.judging.knobs import Knob, find_knobs, may_hold_knobs
 from sla_ray.state.files import SYMLINK, Changes, File, Files, FolderError, with_changes
 
 # Never part of a candidate: caches, and the files by which one coding agent could instruct the next.
@@ -14,7 +15,24 @@ NEVER_CARRIED = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"),
     *(".agents", ".claude", ".codex", ".cursor", ".cursorrules", ".mcp.json"),
 )
-MAX_CHANGES = 64 << 20
+MAX_CHANGES, MAX_TASK_BYTES = 64 << 20, 2 << 30
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The range that one of the evaluator's metrics must stay in."""
+
+    min: float | None = None
+    max: float | None = None
+
+    def allows(self, value: object) -> bool:
+        if not isinstance(value, int | float):
+            return False
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        bounds = {"at least": self.min, "at most": self.max}
+        return " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +50,11 @@ class TaskSpec:
     serve: bool = False
     cache: bool = False
     noisy: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    guards: dict[str, Guard] = field(default_factory=dict)
+    setup: str | None = None
+    input: str | None = None
+    run: str | None = None
     build: str | None = None
     build_when: tuple[str, ...] = ("*",)
     cpus: float = 1
@@ -44,6 +67,8 @@ class TaskSpec:
         for key in ("timeout", "cpus", "memory_gb"):
             if not getattr(self, key) > 0:
                 raise ValueError(f"{key} must be above 0")
+        if (self.input and not self.run) or (self.run and self.serve):
+            raise ValueError("input needs run, and run cannot go with serve")
 
     @property
     def sign(self) -> int:
@@ -60,6 +85,11 @@ class Task:
     seed: Files
     tools: Files
     hidden: Files
+    set_up: Files = field(default_factory=dict)  # Lies beside every copy of a candidate, and is never carried back.
+
+    @functools.cached_property
+    def base(self) -> Files:
+        return {**self.set_up, **self.seed}
 
     @functools.cached_property
     def _patterns(self) -> tuple[GitIgnoreSpec, GitIgnoreSpec, GitIgnoreSpec]:
@@ -87,13 +117,20 @@ class Task:
         _, never_carried, ignored = self._patterns
         return never_carried.match_file(path) or ignored.match_file(path)
 
-    def files(self, changes: Changes) -> Files:
-        return with_changes(self.seed, changes)
+    def knobs(self, changes: Changes) -> tuple[list[Knob], list[str]]:
+        """A candidate's knobs, and a complaint for each declaration that makes no sense."""
+        return find_knobs(with_changes(self._seed_files_with_knobs, changes).items())
+
+    @functools.cached_property
+    def _seed_files_with_knobs(self) -> Files:
+        return {path: file for path, file in self.editable_files({}) if may_hold_knobs(file)}
 
     def accept(self, parent: Changes, edits: Changes) -> Changes:
         """The candidate that `edits` make of `parent`. New files that are not editable are dropped."""
         changes = dict(parent)
         for path, file in edits.items():
+            if path in self.set_up:
+                continue
             if file and file.mode == SYMLINK:
                 raise FolderError(f"{path} is a symbolic link")
             if self.is_editable(path):

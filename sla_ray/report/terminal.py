@@ -13,7 +13,7 @@ from rich.text import Text
 from sla_ray.report import words
 from sla_ray.settings import Settings
 from sla_ray.state.history import History
-from sla_ray.state.records import Advice, Status, Trial
+from sla_ray.state.records import Advice, Event, Status, Trial
 from sla_ray.state.run import RunReader
 
 MAX_LANES_SHOWN = 24
@@ -25,13 +25,15 @@ def say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def watching(run: RunReader, settings: Settings) -> Iterator[Callable[[], None]]:
+def watching(run: RunReader, settings_of: Callable[[RunReader], Settings]) -> Iterator[Callable[[], None]]:
     """Gives a function that shows what has happened since it was last called."""
-    console = Console()
+    console, settings = Console(), settings_of(run)
     live = Live(console=console, auto_refresh=False, transient=True) if console.is_interactive else None
 
     def update() -> None:
+        nonlocal settings
         for record in run.refresh():
+            settings = settings_of(run) if isinstance(record, Event) else settings
             if line := words.news(record, run.history):
                 say(line)
         if live:

@@ -5,7 +5,7 @@ import re
 
 from sla_ray.settings import Budget
 from sla_ray.state.history import History
-from sla_ray.state.records import Advice, Assignment, Record, Status, Trial, Verdict
+from sla_ray.state.records import Advice, Assignment, Event, Record, Status, Trial, Verdict
 
 # Control characters, and the ones that reorder text.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -89,6 +89,8 @@ def news(record: Record, history: History) -> str | None:
             return (
                 f"epoch {record.epoch}: the Advisor's answer was not usable: {' '.join(record.feedback.split())[:200]}"
             )
+        case Event(kind="steer"):
+            return f"steered: {record.detail}"
         case Trial(finished=float()):
             parts = outcome_in_words(record), confirmation_in_words(history, record.candidate), record.summary
             return f"trial {record.trial}, lane {record.lane}, {record.direction}: {' | '.join(filter(None, parts))}"

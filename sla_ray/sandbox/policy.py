@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import site
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +18,7 @@ ETC = (
     *("ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "*-release", "locale.alias", "mime.types"),
     *("gitconfig", "gitattributes", "terminfo", "ssl/certs", "ssl/openssl.cnf", "python3*", "java*", "perl", "R"),
 )
+KEY = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX)_|_API_KEY$")
 PRIVATE_IN_NAMESPACES = ("/tmp", "/dev/shm", "/dev/pts")
 
 Grants = list[tuple[str, str]]
@@ -36,8 +38,15 @@ class Policy:
     port: int = 0
     gpu: bool = False
 
-    def plus(self, read: Iterable[Path] = (), write: Iterable[Path] = (), path: Iterable[Path] = ()) -> Self:
-        return replace(self, read=(*self.read, *read), write=(*self.write, *write), path=(*self.path, *path))
+    def plus(
+        self,
+        read: Iterable[Path] = (),
+        write: Iterable[Path] = (),
+        path: Iterable[Path] = (),
+        env: Mapping[str, str] = {},
+    ) -> Self:
+        read, write, path = (*self.read, *read), (*self.write, *write), (*self.path, *path)
+        return replace(self, read=read, write=write, path=path, env={**self.env, **env})
 
 
 @functools.cache
@@ -55,6 +64,11 @@ def python_paths() -> tuple[Path, ...]:
     if site.getusersitepackages() in sys.path:
         paths.add(Path(site.getusersitepackages()))
     return tuple(paths - {Path("/")})
+
+
+def without_keys() -> dict[str, str]:
+    """Our environment, for trusted processes that have no business with a model."""
+    return {name: value for name, value in os.environ.items() if not KEY.search(name)}
 
 
 def environment(policy: Policy, scratch: Path) -> dict[str, str]:

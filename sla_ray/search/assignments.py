@@ -16,6 +16,7 @@ OBJECT_START = re.compile(r'\{\s*"')
 class Proposal(NamedTuple):
     direction: str
     text: str
+    tuned: bool = False
 
 
 class InvalidReply(Exception):
@@ -36,7 +37,9 @@ def parse_reply(reply: str, lanes: int) -> dict[int, Proposal]:
             if not isinstance(entry.get(key), str) or not entry[key].strip():
                 raise InvalidReply(f'Lane {lane} needs a "{key}": a string that is not empty.')
         tag = " ".join(entry["direction"].split())
-        proposals[lane] = Proposal(clip(tag, MAX_TAG), clip(entry["proposal"].strip(), MAX_PROPOSAL))
+        proposals[lane] = Proposal(
+            clip(tag, MAX_TAG), clip(entry["proposal"].strip(), MAX_PROPOSAL), entry.get("tuner") is True
+        )
     return proposals
 
 
@@ -56,7 +59,7 @@ def _last_answer(reply: str) -> dict[str, Any]:
 
 def current_proposals(history: History, lanes: int) -> dict[int, Proposal]:
     assignments = (history.lane(lane).assignment for lane in range(lanes))
-    return {a.lane: Proposal(a.direction, a.proposal) for a in assignments if a and a.proposal is not None}
+    return {a.lane: Proposal(a.direction, a.proposal, a.tuned) for a in assignments if a and a.proposal is not None}
 
 
 def assign(history: History, lanes: int, proposals: Mapping[int, Proposal], after_trials: int) -> list[Assignment]:
@@ -67,10 +70,8 @@ def assign(history: History, lanes: int, proposals: Mapping[int, Proposal], afte
         direction, since = (old.direction, old.since) if old else ("", epoch)
         if proposal and proposal.direction.casefold() != direction.casefold():
             direction, since = proposal.direction, epoch
-        text = proposal.text if proposal else None
+        task: dict[str, Any] = {"proposal": proposal and proposal.text, "tuned": bool(proposal and proposal.tuned)}
         assignments.append(
-            Assignment(
-                epoch=epoch, lane=lane, direction=direction, proposal=text, since=since, after_trials=after_trials
-            )
+            Assignment(epoch=epoch, lane=lane, direction=direction, since=since, after_trials=after_trials, **task)
         )
     return assignments

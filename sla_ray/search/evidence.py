@@ -6,10 +6,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sla_ray.state.calls import Observation
 from sla_ray.state.history import History
 from sla_ray.state.records import NO_EVIDENCE, Trial
 
-MAX_DIRECTIONS, MAX_ATTEMPTS, MAX_GAINS = 24, 16, 6
+MAX_DIRECTIONS, MAX_ATTEMPTS, MAX_GAINS, MAX_OBSERVATIONS = 24, 16, 6, 300
 
 
 class Direction(NamedTuple):
@@ -83,3 +84,13 @@ def _most_telling(directions: pa.Table, active_tags: set[str], sign: int) -> lis
         *(row for turn in zip(*rankings, strict=True) for row in turn),
     ]
     return list({row["tag"]: Direction(**row) for row in rows}.values())[:MAX_DIRECTIONS]
+
+
+def observations(history: History, sign: int) -> list[Observation]:
+    """The tuner's whole memory: the latest trials, those being scored, and the best one however old it is."""
+    known = (history.latest("best", Trial), *history.trials.tail(MAX_OBSERVATIONS), *history.open(Trial))
+    return [
+        Observation(trial.knobs, None if trial.score is None else sign * trial.score, is_pending=not trial.finished)
+        for trial in {trial.trial: trial for trial in known if trial}.values()
+        if trial.knobs and trial.status not in NO_EVIDENCE
+    ]

@@ -7,19 +7,18 @@ from collections.abc import Coroutine
 from typing import Any, Protocol
 
 from sla_ray.judging.task import Task
-from sla_ray.search.assignments import InvalidReply, Proposal, assign, current_proposals, parse_reply
-from sla_ray.search.contexts import Contexts
-from sla_ray.search.observations import observations
+from sla_ray.search.advising import consult
+from sla_ray.search.assignments import InvalidReply, assign, current_proposals
 from sla_ray.search.schedule import pass_is_due, ready_lanes
 from sla_ray.search.scoring import Judge, Scorer
 from sla_ray.search.stopping import Stop, Waits, budget_reached, stalled
-from sla_ray.settings import Settings
+from sla_ray.search.strategies import STRATEGIES
+from sla_ray.settings import Budget, Settings
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import FolderError
 from sla_ray.state.records import NO_EVIDENCE, Advice, Charge, Status, Trial, clip
 from sla_ray.state.run import RunWriter
 
-ADVISOR_ATTEMPTS = 3  # Calls a pass.
 FAILED_PASSES = 3  # In a row, before the run stops.
 SUMMARY_LENGTH = 80
 ADVISOR = "advisor"
@@ -35,7 +34,7 @@ class Search:
         self.task, self.settings, self.run, self.history = task, settings, run, run.history
         self.scorer = Scorer(task.spec, run, judge)
         self.stop: Stop | None = None
-        self._agents, self._contexts = agents, Contexts(task, settings, run)
+        self._agents, self._strategy = agents, STRATEGIES[settings.search](task, settings, run)
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
         self._trials_before_session = 0
@@ -71,12 +70,16 @@ class Search:
             self.stop = (self.stop or stop)._replace(waits=stop.waits)
             self._news.set()
 
+    def change(self, workers: int, budget: Budget) -> None:
+        self.settings = self._strategy.settings = dataclasses.replace(self.settings, workers=workers, budget=budget)
+        self._news.set()
+
     # The Advisor
 
     async def _advisor_pass(self) -> None:
         after_trials, lanes = len(self.history.trials), self.settings.workers
         try:
-            proposals = await self._consult()
+            proposals = self._strategy.standing_orders() or await consult(self._strategy, self._call, self.should_stop)
             self._failed_passes = 0
         except InvalidReply as error:  # The lanes carry on as they were, if they can.
             self._failed_passes += 1
@@ -86,28 +89,11 @@ class Search:
         if proposals:
             self.run.record(*assign(self.history, lanes, proposals, after_trials))
 
-    async def _consult(self) -> dict[int, Proposal]:
-        complaint, lanes = "", self.settings.workers
-        for _ in range(ADVISOR_ATTEMPTS):
-            advice = Advice(number=len(self.history.advice) + 1, epoch=self.history.epoch + 1, started=self.run.clock())
-            self.run.record(advice)
-            prompt = self._contexts.for_advisor(complaint)
-            reply = await self._call(Call(name=advice.call, role="advisor", prompt=prompt, lanes=range(lanes)))
-            try:
-                proposals, status, complaint = parse_reply(reply.text, lanes), Status.VALID, ""
-            except InvalidReply as error:
-                proposals, status, complaint = {}, reply.failure or Status.INVALID, reply.detail or str(error)
-            self.run.record(self.history.updated(advice, status=status, feedback=complaint, finished=self.run.clock()))
-            if proposals or self.should_stop():
-                return proposals
-        raise InvalidReply(complaint)
-
     # The Workers
 
     def _start_trial(self, number: int) -> None:
-        """From the lane's own best. A lane on a new direction has none yet, and starts from the global best."""
         lane = self.history.lane(number)
-        parent = lane.retained or self.history.best
+        parent = self._strategy.parent(lane)
         assert lane.assignment and parent.candidate and parent.score is not None
         trial = Trial(
             trial=self.history.totals.trials_started + 1,
@@ -117,24 +103,15 @@ class Search:
             since=lane.assignment.since,
             parent=parent.candidate,
             parent_score=parent.score,
+            tuned=lane.assignment.tuned,
             started=self.run.clock(),
         )
         self.run.record(trial)
-        call = Call(
-            name=trial.call,
-            role="worker",
-            prompt=self._contexts.for_worker(trial),
-            lanes=[number],
-            direction=trial.direction,
-            parent=self.run.changes(trial.parent),
-            checks=self.settings.checks_per_trial,
-            seed=f"{self.settings.seed}-{trial.trial}",
-            observations=observations(self.history, self.task.spec.sign) if self.settings.agent.name == "tuner" else (),
-        )
-        self._spawn(trial.call, self._work(trial, call))
+        self._spawn(trial.call, self._work(trial, self._strategy.for_worker(trial)))
 
     async def _work(self, trial: Trial, call: Call) -> None:
         reply = await self._call(call)
+        self._strategy.remember(trial, reply)
         first_line = next((line.strip() for line in reply.text.splitlines() if line.strip()), "")
         trial = self.history.updated(
             trial, summary=clip(first_line[:SUMMARY_LENGTH], SUMMARY_LENGTH), knobs=reply.knobs

@@ -6,6 +6,8 @@ from sla_ray.settings import Settings
 from sla_ray.state.history import History
 from sla_ray.state.records import Assignment, Status, Trial
 
+TUNER_SHARES = 4
+
 
 def ready_lanes(history: History, settings: Settings, advising: bool) -> list[int]:
     """Idle lanes with an assignment. If the budget is short, those with the fewest trials this epoch."""
@@ -29,10 +31,8 @@ def pass_is_due(history: History, settings: Settings) -> bool:
         return False
     if any(history.lane(lane).assignment is None for lane in range(settings.workers)):
         return True
-    if (
-        settings.schedule == "rolling"
-        and len(_since_last_pass(history)) >= settings.workers * settings.trials_per_epoch
-    ):
+    finished = sum(not trial.tuned for trial in _since_last_pass(history))
+    if settings.schedule == "rolling" and finished >= settings.workers * settings.trials_per_epoch:
         return True
     return not history.open(Trial) and not ready_lanes(history, settings, advising=False)
 
@@ -57,6 +57,8 @@ def _is_assigned(history: History, lane: int) -> bool:
 def _has_had_its_turn(trials: list[Trial], settings: Settings) -> bool:
     """Under a barrier a lane waits after its share of trials. Rolling, only after that many failures in a row."""
     share = settings.trials_per_epoch
+    if trials and trials[0].tuned:  # It would do hundreds while a Worker does one.
+        return len(trials) >= TUNER_SHARES * share or trials[-1].status == Status.UNCHANGED
     if settings.schedule == "barrier":
         return len(trials) >= share
     return len(trials) >= share and all(trial.score is None for trial in trials[-share:])

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import math
 from typing import Protocol
 from weakref import WeakValueDictionary
 
@@ -27,17 +28,29 @@ class Scorer:
         self._one_challenger = asyncio.Lock()
 
     async def score_seed(self) -> None:
-        """Before any spend: the seed must be valid, and timings must come from the same device as before."""
-        recorded, seed = self._history.seed, self._run.seed
-        if recorded and not recorded.device:
-            return
-        verdict = await self._evaluate(seed)
-        if verdict.score is not None and self._spec.noisy and not recorded:
-            verdict = await self._confirm(verdict, seed)  # Against itself, which measures the noise.
+        """Before any spend the seed must be valid or, in a resume, the evaluator must still agree with the record."""
+        if self._history.seed:
+            return await self._check_that_scores_still_hold()
+        verdict = await self._evaluate(self._run.seed)
+        if verdict.score is not None and self._spec.noisy:
+            verdict = await self._confirm(verdict, self._run.seed)  # Against itself, which measures the noise.
         if verdict.score is None:
             raise UserError(f"The seed got no score ({verdict.status}), so the search cannot start. {verdict.feedback}")
-        if not recorded:
-            self._run.record(verdict)
+        return self._run.record(verdict)
+
+    async def _check_that_scores_still_hold(self) -> None:
+        """The run keeps its own task folder, but not the data, libraries and devices that the evaluator uses."""
+        best = self._history.best
+        verdict = await self._evaluate(best.candidate)
+        if verdict.score is None:
+            raise UserError(f"The best candidate no longer gets a score ({verdict.status}). {verdict.feedback}")
+        if self._spec.noisy or math.isclose(verdict.score, best.score):
+            return
+        if (await self._evaluate(best.candidate)).score == verdict.score:  # Otherwise it is only noise.
+            raise UserError(
+                f"The evaluator has changed: the best candidate scored {best.score:g}, and now {verdict.score:g}."
+                f" Start a new run from it with task.seed={self._run.folder / 'best'}."
+            )
 
     async def check(self, candidate: str) -> Verdict:
         """A Worker's look at its work so far. A noisy score is not kept: the Worker could pick its luckiest."""

@@ -20,6 +20,7 @@ class Prompt(NamedTuple):
 class Observation(NamedTuple):
     knobs: str
     merit: float | None  # Higher is better; None for a failure.
+    is_pending: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,8 @@ class Call:
     direction: str = ""
     parent: Changes = field(default_factory=dict)
     checks: int = 0  # How often a Worker may ask the evaluator.
+    papers: Files = field(default_factory=dict)  # Readable at $SLA_RECORD.
+    tuned: bool = False  # The tuner takes it, whichever agent the Workers are.
     seed: str = ""  # For the tuner's random choices.
     memory: Files | None = None  # What the lane's last call left for this one. None, as a rule: agents are stateless.
     remembered_messages: int | None = None  # How much of the conversation in `memory` goes on; None for all.

@@ -27,6 +27,8 @@ from sla_ray.state.table import Table
 R = TypeVar("R", bound=Record)
 C = TypeVar("C", Trial, Advice)
 
+STEERING_KEPT = 3
+
 
 class Lane(NamedTuple):
     assignment: Assignment | None
@@ -119,7 +121,7 @@ class History:
             case Verdict() if len(self.candidates) == 1:
                 return ["seed"]
             case Event():
-                return [record.kind]
+                return [record.kind, *["settings"] * (record.kind in ("started", "changed"))]
         return []
 
     def latest(self, title: str, kind: type[R]) -> R | None:
@@ -154,6 +156,12 @@ class History:
     def epoch(self) -> int:
         assignment = self.latest("assignment", Assignment)
         return assignment.epoch if assignment else 0
+
+    @property
+    def steering(self) -> list[str]:
+        """The user's latest words to the search."""
+        said = [event.detail for event in self.events.tail(len(self.events)) if event.kind == "steer"]
+        return said[-STEERING_KEPT:]
 
     @property
     def noise(self) -> float | None:

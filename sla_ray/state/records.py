@@ -34,7 +34,11 @@ NO_EVIDENCE = frozenset({Status.PROVIDER_FAILED, Status.EVALUATOR_FAILED, Status
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    """A session `started` (the detail is its settings, as JSON), or it `finished` or `failed` (the detail says why)."""
+    """What happened to the run as a whole.
+
+    `started` and `changed` hold the settings from then on, as JSON; `steer` holds the user's words; `finished` and
+    `failed` say why a session ended; `forked` names the origin.
+    """
 
     kind: str
     detail: str
@@ -67,6 +71,7 @@ class Assignment:
     direction: str
     proposal: str | None
     since: int  # The epoch in which the lane took this direction.
+    tuned: bool = False  # The Advisor has handed the lane to the tuner.
     after_trials: int  # How many trials had finished when the pass began.
 
 
@@ -90,6 +95,7 @@ class Trial:
     summary: str = ""  # The first line of the Worker's report.
     feedback: str = ""
     cut_short: str | None = None  # The status to give if the work, stopped through no fault of its own, is not valid.
+    tuned: bool = False
     knobs: str | None = None  # The tuner's choice, as JSON.
     started: float
     finished: float | None = None

@@ -4,6 +4,8 @@ import fcntl
 import functools
 import json
 import shutil
+import struct
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,47 +14,68 @@ from typing import Any, BinaryIO
 from sla_ray.errors import UserError
 from sla_ray.state import checkpoint
 from sla_ray.state.checkout import Checkout
-from sla_ray.state.files import Changes, Files, with_changes
+from sla_ray.state.files import Changes, Files, read_folder
 from sla_ray.state.journal import Journal, replay
 from sla_ray.state.records import Event, Record, Verdict
 from sla_ray.state.store import Store
 
 FORMAT = 1
 HEADER, JOURNAL, LOCK = "run.json", "journal.jsonl", "lock"
-CONTENTS = {HEADER, f".{HEADER}", JOURNAL, LOCK, "best", "calls", "store", "tables"}
+CONTENTS = {
+    HEADER,
+    f".{HEADER}",
+    JOURNAL,
+    LOCK,
+    "best",
+    "calls",
+    "inbox",
+    "store",
+    "tables",
+    "report.html",
+    ".gitignore",
+}
 CHECKPOINT_SECONDS = 10
+WHOLE_FILE_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
 
 
 def claim(folder: Path) -> BinaryIO:
     """Hold the folder for this process until the result is closed."""
     lock = (folder / LOCK).open("ab")
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.fcntl(lock, fcntl.F_OFD_SETLK, WHOLE_FILE_LOCK)
     except BlockingIOError:
         lock.close()
         raise UserError(f"Another process is running in {folder}. Wait for it, or stop it first.") from None
     return lock
 
 
+def is_claimed(folder: Path) -> bool:
+    try:
+        with (folder / LOCK).open("rb") as lock:
+            return struct.unpack_from("h", fcntl.fcntl(lock, fcntl.F_OFD_GETLK, WHOLE_FILE_LOCK))[0] != fcntl.F_UNLCK
+    except FileNotFoundError:
+        return False
+
+
 def claim_new(folder: Path) -> BinaryIO:
     """`claim` a folder that is empty, or holds only a run that never got as far as scoring its seed."""
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if names and not (LOCK in names and names <= CONTENTS):
+    if names and not (LOCK in names and (names <= CONTENTS or HEADER in names)):
         raise UserError(f"{folder} is not empty. Name a new folder as run_dir.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = claim(folder)
     if JOURNAL in names and any(isinstance(record, Verdict) for record, _, _ in replay(folder / JOURNAL)):
         lock.close()
         raise UserError(f"{folder} already holds a run. Name a new run_dir, or use: python -m sla_ray resume {folder}")
-    for path in (folder / name for name in names - {LOCK}):
+    for path in (folder / name for name in (names & CONTENTS) - {LOCK}):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     return lock
 
 
 def create(folder: Path, header: dict[str, Any], trees: dict[str, Files]) -> None:
     """The header is written last: until then the folder is no run."""
-    store = Store(folder / "store")
-    header = {"format": FORMAT, **header, "trees": {name: store.put(files) for name, files in trees.items()}}
+    header = {"format": FORMAT, **header, "trees": Store(folder / "store").put_many(trees)}
+    (folder / ".gitignore").write_text("*\n")
     (folder / "calls").mkdir(exist_ok=True)
     (folder / JOURNAL).touch()
     (draft := folder / f".{HEADER}").write_text(json.dumps(header, indent=2), encoding="utf-8")
@@ -124,6 +147,15 @@ class RunWriter(RunReader):
         """Keep a call's prompt or transcript."""
         (self.folder / "calls" / f"{call}.{part}").write_text(text, encoding="utf-8", errors="replace")
 
+    def memory(self, lane: int) -> Files:
+        """What a stateful lane has kept of its conversation."""
+        folder = self.folder / "memory" / str(lane)
+        return read_folder(folder, lambda path: False, sys.maxsize) if folder.exists() else {}
+
+    def keep_memory(self, lane: int, files: Files) -> None:
+        (folder := self.folder / "memory" / str(lane)).mkdir(parents=True, exist_ok=True)
+        Checkout(folder).reset(files)
+
     def close(self) -> None:
         try:
             self._save_derived()
@@ -135,7 +167,7 @@ class RunWriter(RunReader):
         self._saved_at = self.clock()
         checkpoint.save(self.folder / "tables", self.history, self._journal.size, self._saved_rows)
         if self.history.seed and self._shown != (best := self.history.best.candidate):
-            self._best.reset(with_changes(self.seed_files, self.changes(best)))
+            self._best.reset(self.seed_files, self.changes(best))
             self._shown = best
 
     @functools.cached_property

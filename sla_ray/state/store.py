@@ -1,13 +1,17 @@
 """Candidates by content, in a bare git repository. A candidate's name is the id of its tree."""
 
 import functools
+import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import pygit2
 from pygit2.enums import FileMode, Option
 
 from sla_ray.state.files import Changes, File, FolderError
+
+MANY_FILES = 200
 
 
 class Store:
@@ -23,6 +27,16 @@ class Store:
             return str(self._write_tree(changes, self._tree(base) if base else None).write())
         except (pygit2.GitError, ValueError) as error:
             raise FolderError(f"a file's name cannot be stored ({error})") from None
+
+    def put_many(self, trees: Mapping[str, Changes]) -> dict[str, str]:
+        """For whole repositories: one flush to disk, not one a file."""
+        large = sum(map(len, trees.values())) > MANY_FILES
+        pygit2.option(Option.ENABLE_FSYNC_GITDIR, not large)
+        names = {name: self.put(files) for name, files in trees.items()}
+        pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
+        if large:
+            os.sync()
+        return names
 
     def files(self, tree: str) -> dict[str, File]:
         deltas = self._tree(tree).diff_to_tree(swap=True).deltas

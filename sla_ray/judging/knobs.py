@@ -36,12 +36,16 @@ class Knob(NamedTuple):
     space: Range | tuple[str, ...]
 
 
+def may_hold_knobs(file: File) -> bool:
+    return b"knob:" in file.data.lower()
+
+
 def find_knobs(files: Iterable[tuple[str, File]]) -> tuple[list[Knob], list[str]]:
     """The knobs, and a complaint for each declaration that makes no sense."""
     knobs: dict[str, Knob] = {}
     complaints = []
     for path, file in sorted(files):
-        for number, line in enumerate(_lines(file) if b"knob:" in file.data.lower() else ()):
+        for number, line in enumerate(_lines(file) if may_hold_knobs(file) else ()):
             declaration = DECLARATION.search(line) if len(line) <= MAX_LINE else None
             if not declaration or not (literal := LITERAL.search(line, 0, declaration.start())):
                 continue

@@ -1,0 +1,3 @@
+# @package _global_
+search: full_history
+workers: 1

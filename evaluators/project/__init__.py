@@ -1,0 +1,1 @@
+"""Scores a repository by its own tests and benchmark. `init` writes tasks that use it."""

@@ -1,0 +1,1 @@
+"""Your own repository as a task: from `init` to a branch."""
