@@ -102,6 +102,15 @@ class Candidate:
             raise Failure.of(completed)
         return completed
 
+    def verify(self, command: str | Sequence[str], env: Mapping[str, str] = {}) -> Completed:
+        """Run a command as root of a disposable container of the task's image, and never anywhere else.
+
+        It can read the task folder at $SLA_TASK and the candidate at $SLA_CANDIDATE, and so can what it starts.
+        """
+        request = {"op": "verify", "command": command, "env": dict(env)}
+        with Process(lambda ends: _send(self._channel, request, ends)) as process:
+            return process.communicate()
+
     def restore(self) -> None:
         """Undo all that has been written to the candidate's folder. None of its processes may be running."""
         _send(self._channel, {"op": "restore"})

@@ -9,6 +9,7 @@ from sla_ray.cli.config import compose_config
 from sla_ray.cli.resolve import resolve_settings
 from sla_ray.errors import UserError
 from sla_ray.report.terminal import say
+from sla_ray.sandbox.engine import find_engine
 from sla_ray.sandbox.guarantees import try_guarantees
 from sla_ray.sandbox.host import fatal_hole, open_sandbox
 from sla_ray.sandbox.policy import Policy
@@ -33,6 +34,7 @@ def doctor(arguments: list[str]) -> int:
         for name, variable in (("codex", "OPENAI_API_KEY"), ("claude", "ANTHROPIC_API_KEY")):
             key = f"{variable} is {'set' if os.environ.get(variable) else 'not set'}."
             say(f"  {name}: {_try_program(sandbox, name)} {key}")
+    say(f"\nContainer engine, for tasks that name an image: {find_engine() or 'none'}")
     say(f"\nGPUs: {', '.join(_gpus()) or 'none'}")
     return int(hole is not None)
 

@@ -11,7 +11,7 @@ from sla_ray.judging.build import build
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.loading import load_candidate
 from sla_ray.judging.site import Site
-from sla_ray.sandbox.host import open_sandbox
+from sla_ray.sandbox.host import check_image, open_sandbox
 from sla_ray.state.files import FolderError
 from sla_ray.state.records import Status, Verdict
 
@@ -25,6 +25,8 @@ def evaluate(arguments: list[str]) -> int:
     except FolderError as error:
         return _print(Verdict(status=Status.REJECTED, feedback=error.refusal))
     with open_sandbox(settings.namespaces, settings.allow_unsafe) as sandbox:
+        if task.spec.image:
+            check_image(sandbox, task.spec.image)
         site = Site(task, sandbox, tuple(map(Path, settings.read)), (source,) if source else ())
         if isinstance(built := build(site, changes), Verdict):
             return _print(built)

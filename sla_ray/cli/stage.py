@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterator
 
 from sla_ray.cluster.connection import Cluster, Dashboard, Ended, Halt, Job, running_ray
 from sla_ray.report.terminal import say
-from sla_ray.sandbox.host import fatal_hole, open_sandbox
+from sla_ray.sandbox.host import check_image, fatal_hole, open_sandbox
 from sla_ray.settings import RaySettings, Settings
 
 REFRESH_SECONDS = 0.25
 
 
-def check_host(settings: Settings) -> str:
+def check_host(settings: Settings, image: str | None = None) -> str:
     """Refuses a host that cannot sandbox; otherwise says what holds."""
     with open_sandbox(settings.sandbox.namespaces, settings.sandbox.allow_unsafe) as sandbox:
+        if image:
+            check_image(sandbox, image)
         hole = fatal_hole(sandbox.isolation)
-        return f"Sandbox: {sandbox.isolation}" + (f". UNSAFE: {hole}" if hole else "")
+        containers = f"; containers of {image}" if image else ""
+        return f"Sandbox: {sandbox.isolation}{containers}" + (f". UNSAFE: {hole}" if hole else "")
 
 
 class Stage:

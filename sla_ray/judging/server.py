@@ -17,6 +17,7 @@ from sla_ray.state.files import FolderError
 class Server:
     def __init__(self, site: Site, candidate: Path, policy: Policy, restore: Callable[[], None]) -> None:
         self._site, self._candidate, self._restore = site, candidate, restore
+        self._hidden = policy.cwd
         self._answer: dict[str, Any] | None = None
         self.channel, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far_end:
@@ -42,6 +43,9 @@ class Server:
             match json.loads(data) if data else None:
                 case {"op": "start", "command": command, "options": options}:
                     self._site.sandbox.launch(command, self._site.public_policy(self._candidate, **options), fds)
+                case {"op": "verify", "command": command, "env": env}:
+                    policy = self._site.verifier_policy(self._hidden, self._candidate, env)
+                    self._site.sandbox.launch(command, policy, fds)
                 case {"op": "restore"}:
                     self.channel.send(self._try_to_restore().encode())
                 case dict(answer):

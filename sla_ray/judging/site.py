@@ -10,6 +10,7 @@ from string import Template
 
 from sla_ray.judging.task import Task
 from sla_ray.sandbox.policy import Policy, own_code
+from sla_ray.sandbox.process import SandboxError
 from sla_ray.sandbox.sandbox import Sandbox
 from sla_ray.sandbox.warden.server import remove
 from sla_ray.state.checkout import Checkout
@@ -58,29 +59,51 @@ class Site:
 
     def public_policy(self, folder: Path, *, writable: bool, env: Mapping[str, str] = {}, gpu: bool = False) -> Policy:
         """For agents and candidates: a candidate's files and the task's public tools, but nothing of its evaluator."""
-        places = {"PWD": str(folder), "SLA_TOOLS": str(self._tools)}
+        places = {"PWD": self.task.spec.workdir or str(folder), "SLA_TOOLS": str(self._tools)}
+        imports = {"PYTHONPATH": str(self._tools)} if self.task.tools or not self.task.spec.image else {}
         task_env = {name: Template(value).safe_substitute(places) for name, value in self.task.spec.env.items()}
         return Policy(
             cwd=folder,
             read=(folder, self._tools, *self._toolchain, *self.shared),
             write=(folder,) if writable else (),
             hide=(*own_code(), *self.secret, *map(Path, self.task.spec.read)),
-            env={"SLA_TOOLS": str(self._tools), "PYTHONPATH": str(self._tools), **task_env, **env},
+            env={"SLA_TOOLS": str(self._tools), **imports, **task_env, **env},
             path=(self._tools, *(path / "bin" for path in self._toolchain)),
             memory_gb=self.task.spec.memory_gb,
             gpu=gpu and bool(self.task.spec.gpus),
+            image=self.task.spec.image,
+            aliases=self._at_workdir(folder),
         )
 
     def evaluator_policy(self, folder: Path, candidate: Path, cache: Path | None) -> Policy:
         env = {"SLA_CANDIDATE": str(candidate), "SLA_PYTHON": sys.executable}
         env |= {"SLA_CACHE": str(cache)} if cache else {}
         public = self.public_policy(folder, writable=True, env=env, gpu=True)
+        image = None if self.task.spec.serve else public.image  # One that serves needs this Python, and only directs.
         return dataclasses.replace(
             public,
-            read=(*public.read, *own_code(), *map(Path, self.task.spec.read)),
+            read=(*public.read, *(() if image else own_code()), *map(Path, self.task.spec.read)),
             write=(folder, candidate, *([cache] if cache else [])),
             hide=self.secret,
+            image=image,
+            aliases=self._at_workdir(candidate),
         )
+
+    def verifier_policy(self, folder: Path, candidate: Path, env: Mapping[str, str]) -> Policy:
+        """For tests that may wreck the system they run on. They get a container to wreck, and write nowhere else."""
+        if not self.task.spec.image:
+            raise SandboxError("a verifier runs only in a container, and this task names no image")
+        return Policy(
+            cwd=Path("/"),  # Not granted, so the image's own working folder stands.
+            read=(folder, candidate),
+            env={**env, "SLA_TASK": str(folder), "SLA_CANDIDATE": str(candidate)},
+            memory_gb=self.task.spec.memory_gb,
+            image=self.task.spec.image,
+            administrator=True,
+        )
+
+    def _at_workdir(self, folder: Path) -> dict[Path, str]:
+        return {folder: self.task.spec.workdir} if self.task.spec.workdir else {}
 
     @functools.cached_property
     def _tools(self) -> Path:

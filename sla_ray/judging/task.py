@@ -15,6 +15,7 @@ NEVER_CARRIED = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"),
     *(".agents", ".claude", ".codex", ".cursor", ".cursorrules", ".mcp.json"),
 )
+COMPILED = (b"\x7fELF", b"!<arch>\n")
 MAX_CHANGES, MAX_TASK_BYTES = 64 << 20, 2 << 30
 
 
@@ -62,6 +63,9 @@ class TaskSpec:
     memory_gb: float = 8
     read: tuple[str, ...] = ()
     toolchain: tuple[str, ...] = ()
+    image: str | None = None
+    workdir: str | None = None
+    sources_only: bool = False
 
     def __post_init__(self) -> None:
         for key in ("timeout", "cpus", "memory_gb"):
@@ -69,6 +73,10 @@ class TaskSpec:
                 raise ValueError(f"{key} must be above 0")
         if (self.input and not self.run) or (self.run and self.serve):
             raise ValueError("input needs run, and run cannot go with serve")
+        if self.workdir and not (self.image and self.workdir.startswith("/") and self.workdir.strip("/.")):
+            raise ValueError("workdir needs an image, and must be an absolute path below / in it")
+        if self.image and self.gpus:
+            raise ValueError("a task with an image cannot have a GPU")
 
     @property
     def sign(self) -> int:
@@ -129,7 +137,7 @@ class Task:
         """The candidate that `edits` make of `parent`. New files that are not editable are dropped."""
         changes = dict(parent)
         for path, file in edits.items():
-            if path in self.set_up:
+            if path in self.set_up or (self.spec.sources_only and path not in self.seed and _is_build_product(file)):
                 continue
             if file and file.mode == SYMLINK:
                 raise FolderError(f"{path} is a symbolic link")
@@ -141,3 +149,7 @@ class Task:
         if sum(len(file.data) for file in changes.values() if file) > MAX_CHANGES:
             raise FolderError(f"the changed files are over {MAX_CHANGES >> 20} MB")
         return changes
+
+
+def _is_build_product(file: File | None) -> bool:
+    return file is not None and (file.mode == SYMLINK or file.data.startswith(COMPILED))

@@ -31,6 +31,12 @@ def open_sandbox(namespaces: bool = True, allow_unsafe: bool = False) -> Sandbox
     return sandbox
 
 
+def check_image(sandbox: Sandbox, image: str) -> None:
+    """A container of it must start, and an edit must happen there."""
+    if fault := _self_test(sandbox, image):
+        raise UserError(f"The task's container cannot run: {fault}")
+
+
 def fatal_hole(isolation: Isolation) -> str | None:
     if not isolation.landlock:
         return "its kernel has no Landlock (Linux 5.13 or later, with `landlock` in `lsm=`), which guards your files."
@@ -39,13 +45,13 @@ def fatal_hole(isolation: Isolation) -> str | None:
     return None
 
 
-def _self_test(sandbox: Sandbox) -> str | None:
+def _self_test(sandbox: Sandbox, image: str | None = None) -> str | None:
     """An edit must happen, and a canary beside it must stay unread."""
     work, canary = sandbox.new_folder("probe"), sandbox.new_folder("canary") / "secret"
     canary.write_text("canary")
     try:
         with sandbox.start(
-            ["sh", "-c", 'echo done > edit; cat "$0"', str(canary)], Policy(work, write=(work,))
+            ["sh", "-c", 'echo done > edit; cat "$0"', str(canary)], Policy(work, write=(work,), image=image)
         ) as shell:
             completed = shell.communicate(timeout=60)
     except SandboxError as error:

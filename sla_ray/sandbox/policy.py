@@ -37,6 +37,9 @@ class Policy:
     memory_gb: float = 8
     port: int = 0
     gpu: bool = False
+    image: str | None = None  # Then a container of it takes the place of the system's programs and this Python.
+    aliases: Mapping[Path, str] = field(default_factory=dict)  # Where else in a container a granted folder appears.
+    administrator: bool = False  # Of its container: it may own any file there, and become any user.
 
     def plus(
         self,
@@ -101,13 +104,7 @@ def _plan(
 ) -> tuple[Grants, Grants]:
     read = (*map(Path, SYSTEM), *python_paths(), *read, *([Path("/sys")] if gpu else []))
     write = (*map(Path, DEVICES), *write, *(Path("/dev").glob("nvidia*") if gpu else []))
-    access: dict[Path, str] = {}
-    for kind, paths in (("read", read), ("write", write), ("hide", hide)):
-        access |= {alias: kind for path in paths if path.exists() for alias in (path, path.resolve())}
-    for path in [path for path, kind in access.items() if kind != "hide" and path.resolve() != path]:
-        hidden = [folder for folder in hide if folder.resolve().is_relative_to(path.resolve())]
-        access |= {path / folder.resolve().relative_to(path.resolve()): "hide" for folder in hidden if folder.exists()}
-    changes = {path: kind for path, kind in sorted(access.items()) if kind != _inherited(path, access)}
+    changes = access_changes(read, write, hide)
 
     rules = [("/proc", "write" if gpu else "read"), ("/etc", "list")]  # CUDA names its threads through /proc.
     rules += [(str(path), "read") for pattern in ETC for path in Path("/etc").glob(pattern)]
@@ -117,6 +114,17 @@ def _plan(
         if kind != "hide":
             rules += _rules_around(path, kind, hidden)
     return [("/etc", "read"), *((str(path), kind) for path, kind in changes.items())], rules
+
+
+def access_changes(read: tuple[Path, ...], write: tuple[Path, ...], hide: tuple[Path, ...]) -> dict[Path, str]:
+    """The paths whose access differs from their parent's, parents first."""
+    access: dict[Path, str] = {}
+    for kind, paths in (("read", read), ("write", write), ("hide", hide)):
+        access |= {alias: kind for path in paths if path.exists() for alias in (path, path.resolve())}
+    for path in [path for path, kind in access.items() if kind != "hide" and path.resolve() != path]:
+        hidden = [folder for folder in hide if folder.resolve().is_relative_to(path.resolve())]
+        access |= {path / folder.resolve().relative_to(path.resolve()): "hide" for folder in hidden if folder.exists()}
+    return {path: kind for path, kind in sorted(access.items()) if kind != _inherited(path, access)}
 
 
 def _inherited(path: Path, access: dict[Path, str]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from sla_ray.sandbox.container import container_launch
 from sla_ray.sandbox.policy import Policy, environment, mounts_and_rules, own_code
 from sla_ray.sandbox.process import Process, SandboxError
 from sla_ray.sandbox.relay import start_relay
@@ -20,6 +21,7 @@ START_WARDEN = (
     "import sys; sys.path += sys.argv[1:2]; from sla_ray.sandbox.warden.server import main; main(sys.argv[2])"
 )
 HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+OWN_FDS = 4  # A `Process` brings control, stdin, stdout and stderr.
 
 Command = str | Sequence[str]
 
@@ -81,18 +83,15 @@ class Sandbox:
     def launch(self, command: Command, policy: Policy, fds: Sequence[int], home: Mapping[str, str] = {}) -> None:
         """`start`, for a `Process` that someone else holds."""
         scratch = self._new_scratch(home)
-        launch = Launch(
-            ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command],
-            environment(policy, scratch),
-            str(policy.cwd),
-            str(scratch),
-            *mounts_and_rules(policy, scratch, self.isolation.namespaces),
-            policy.port,
-            min(int(policy.memory_gb * 2**30), HOST_MEMORY * 3 // 4),
-            *self.isolation,
-            as_nobody=bool(self.owner),
-        )
-        doors = [start_relay(policy.port)] if policy.port and self.isolation.namespaces else []
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+        memory = min(int(policy.memory_gb * 2**30), HOST_MEMORY * 3 // 4)
+        if policy.image:
+            launch = container_launch(argv, policy, scratch, memory, extra_fds=len(fds) - OWN_FDS)
+        else:
+            grants = mounts_and_rules(policy, scratch, self.isolation.namespaces)
+            place = environment(policy, scratch), str(policy.cwd), str(scratch)
+            launch = Launch(argv, *place, *grants, policy.port, memory, *self.isolation, as_nobody=bool(self.owner))
+        doors = [start_relay(policy.port)] if policy.port and (policy.image or self.isolation.namespaces) else []
         try:
             socket.send_fds(self._warden, [marshal.dumps(tuple(launch))], [*fds, *(door.fileno() for door in doors)])
         except OSError as error:

@@ -21,6 +21,8 @@ def confine(launch: Launch) -> list[int]:
     os.setsid()
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    if launch.removal:
+        return []
     write_text("/proc/self/oom_score_adj", "1000")
     _lower_limit(resource.RLIMIT_CORE, 0)
     _lower_limit(resource.RLIMIT_FSIZE, MAX_FILE_SIZE)

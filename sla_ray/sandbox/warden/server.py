@@ -5,10 +5,11 @@ import gc
 import marshal
 import os
 import select
+import signal
 import socket
 import time
 
-from sla_ray.sandbox.warden import namespaces, seccomp, tree
+from sla_ray.sandbox.warden import container, namespaces, seccomp, tree
 from sla_ray.sandbox.warden.launch import Launch
 from sla_ray.sandbox.warden.supervisor import supervise
 
@@ -22,25 +23,34 @@ def main(folder: str) -> None:
     os.umask(0o022)
     tree.adopt_orphans()
     harness = socket.socket(fileno=0)
-    scratches: dict[int, str] = {}
+    launches: dict[int, Launch] = {}
     exits: dict[int, int] = {}
     while True:
         ready, _, _ = select.select([0, *exits], [], [])
         for pidfd in set(ready) - {0}:
             os.close(pidfd)
-            pid = exits.pop(pidfd)
-            if os.waitpid(pid, 0)[1]:  # The supervisor was killed, so its tree is now ours.
-                tree.sweep(sparing=exits.values())
-            remove(scratches.pop(pid))
+            _see_off(exits.pop(pidfd), launches)
         if 0 in ready:
             request, fds, _, _ = socket.recv_fds(harness, MAX_REQUEST, MAX_FDS)
             if not request:
                 break
             launch = Launch(*marshal.loads(request))
             if supervisor := _fork_supervisor(launch, fds):
-                exits[os.pidfd_open(supervisor)], scratches[supervisor] = supervisor, launch.scratch
-    tree.sweep()
+                exits[os.pidfd_open(supervisor)], launches[supervisor] = supervisor, launch
+    for supervisor in [pid for pid, launch in launches.items() if launch.removal]:
+        os.kill(supervisor, signal.SIGTERM)
+        _see_off(supervisor, launches)
+    tree.kill_all()
     _remove_last(folder)
+
+
+def _see_off(supervisor: int, launches: dict[int, Launch]) -> None:
+    launch = launches.pop(supervisor)
+    if os.waitpid(supervisor, 0)[1]:  # It was killed, so its tree is now ours.
+        if launch.removal:
+            container.remove(launch)
+        tree.kill_all(sparing=launches)
+    remove(launch.scratch)
 
 
 def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
@@ -48,6 +58,8 @@ def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
     try:
         for fd in fds:
             os.set_inheritable(fd, False)
+        if launch.removal:
+            tree.become_keeper()
         seccomp.compile_filter(launch.namespaces, launch.landlock)  # Cached here, for every fork to come.
         if pid := namespaces.fork(launch.as_nobody) if launch.namespaces else os.fork():
             return pid

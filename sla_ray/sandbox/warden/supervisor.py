@@ -10,29 +10,51 @@ import socket
 import time
 from typing import NoReturn
 
-from sla_ray.sandbox.warden import confine, namespaces, seccomp, tree
+from sla_ray.sandbox.warden import confine, container, namespaces, seccomp, tree
 from sla_ray.sandbox.warden.launch import Launch
 
 FASTEST_GROWTH = 4 << 30  # Bytes a second. It sets how soon memory must be looked at again.
 
+Report = tuple[str, int, float, int]  # The first fields of `Completed`.
+
 
 def supervise(launch: Launch, control: int, fds: list[int]) -> NoReturn:
-    report: tuple[str, int, float, int] | str = "the supervisor failed"
+    report: Report | str = "the supervisor failed"
     try:
         if launch.namespaces:
             namespaces.build_file_system(launch)
             namespaces.start_network(launch.port, fds.pop() if launch.port else None)
         tree.adopt_orphans()
         try:
-            report = _watch(*_start(launch, fds), control, launch.memory)
+            report = _run_container(launch, fds, control) if launch.removal else _run(launch, fds, control)
         finally:
-            tree.sweep()  # Only from here on does /proc describe our own processes.
+            tree.kill_all()  # Only from here on does /proc describe our own processes.
     except OSError as error:
         report = str(error)
     finally:
         with contextlib.suppress(OSError):
             os.write(control, marshal.dumps(report))
         os._exit(0)
+
+
+def _run(launch: Launch, fds: list[int], control: int) -> Report:
+    pid, listeners = _start(launch, fds)
+    return _finish(pid, *_watch(pid, listeners, control, launch.memory))
+
+
+def _run_container(launch: Launch, fds: list[int], control: int) -> Report:
+    container.stop_when_asked(control)
+    way_out = (container.open_door(launch), fds.pop()) if launch.port else None
+    client, _ = _start(launch, fds)
+    try:
+        if way_out:
+            container.pass_listener_on(*way_out, client, control)
+        ending, seconds = _watch(client, [], control, launch.memory)
+    finally:
+        container.end(launch, os.pidfd_open(client))
+    report = _finish(client, ending, seconds)
+    container.wait_for_helpers()
+    return report
 
 
 def _start(launch: Launch, fds: list[int]) -> tuple[int, list[int]]:
@@ -65,7 +87,7 @@ def _become_command(launch: Launch, fds: list[int], supervisor: socket.socket) -
         os._exit(127)
 
 
-def _watch(pid: int, listeners: list[int], control: int, memory_limit: int) -> tuple[str, int, float, int]:
+def _watch(pid: int, listeners: list[int], control: int, memory_limit: int) -> tuple[str, float]:
     started, exited, ending = time.monotonic(), os.pidfd_open(pid), ""
     next_weighing = started + _safe_wait(memory_limit)
     while not ending:
@@ -81,7 +103,10 @@ def _watch(pid: int, listeners: list[int], control: int, memory_limit: int) -> t
             headroom = memory_limit - tree.memory_used(memory_limit)
             ending = "out_of_memory" if headroom < 0 else ""
             next_weighing = time.monotonic() + _safe_wait(headroom)
-    seconds = time.monotonic() - started
+    return ending, time.monotonic() - started
+
+
+def _finish(pid: int, ending: str, seconds: float) -> Report:
     os.kill(pid, signal.SIGKILL)
     _, status, usage = os.wait4(pid, 0)
     return ending, os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss * 1024

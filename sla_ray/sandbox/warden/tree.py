@@ -2,17 +2,25 @@
 
 import contextlib
 import os
+import select
 import signal
+import time
 from collections.abc import Collection
 
 from sla_ray.sandbox.warden.kernel import read_bytes, syscall
 
-SET_CHILD_SUBREAPER = 36
+SET_NAME, SET_CHILD_SUBREAPER = 15, 36
+KEEPER, KEEPER_SECONDS = b"sla-containers", 30
 
 
 def adopt_orphans() -> None:
     """From now on no descendant can leave the tree, not even by `setsid` or a double fork."""
     syscall("prctl", SET_CHILD_SUBREAPER, 1)
+
+
+def become_keeper() -> None:
+    """Ask a `sweep` from above for time to remove containers, which outlive the processes that started them."""
+    syscall("prctl", SET_NAME, KEEPER)
 
 
 def children(pid: int) -> list[int]:
@@ -27,7 +35,7 @@ def children(pid: int) -> list[int]:
 def descendants(sparing: Collection[int] = ()) -> list[int]:
     found = [pid for pid in children(os.getpid()) if pid not in sparing]
     for pid in found:
-        found += children(pid)
+        found += [child for child in children(pid) if child not in sparing]
     return found
 
 
@@ -52,6 +60,21 @@ def _bytes(pid: int, file: str, fields: tuple[bytes, ...], unreadable: int = 0) 
 
 
 def sweep(sparing: Collection[int] = ()) -> None:
+    """`kill_all`, but keepers go last: they clean up and leave once those whom they serve are dead."""
+    keepers = {}
+    for pid in descendants(sparing):
+        with contextlib.suppress(OSError):
+            if read_bytes(f"/proc/{pid}/comm").strip() == KEEPER:
+                keepers[pid] = os.pidfd_open(pid)
+    kill_all([*sparing, *keepers])
+    deadline = time.monotonic() + KEEPER_SECONDS
+    for exited in keepers.values():
+        select.select([exited], [], [], max(0, deadline - time.monotonic()))
+        os.close(exited)
+    kill_all(sparing)
+
+
+def kill_all(sparing: Collection[int] = ()) -> None:
     while doomed := descendants(sparing):
         for pid in doomed:
             with contextlib.suppress(ProcessLookupError):

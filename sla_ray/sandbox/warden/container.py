@@ -1,0 +1,64 @@
+"""A supervisor's extra duties when its command is a container engine's client, whose container could outlive it."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+
+from sla_ray.sandbox.warden import tree
+from sla_ray.sandbox.warden.launch import Launch
+
+DOOR = "door"
+PAUSE, MOST_PAUSES = 0.02, 500
+
+
+def stop_when_asked(control: int) -> None:
+    """SIGTERM, from the warden, then has the effect of the owner letting go."""
+    line = socket.socket(fileno=os.dup(control))
+    signal.signal(signal.SIGTERM, lambda *_: line.shutdown(socket.SHUT_RD))
+
+
+def open_door(launch: Launch) -> socket.socket:
+    os.chdir(launch.scratch)  # The whole path may be too long for a socket.
+    return socket.create_server(DOOR, family=socket.AF_UNIX)
+
+
+def pass_listener_on(door: socket.socket, relay: int, client: int, control: int) -> None:
+    """Take the gateway's listener from inside the container, before the command starts, and hand it to the relay."""
+    with door:
+        if door.fileno() in select.select([door.fileno(), os.pidfd_open(client), control], [], [])[0]:
+            with door.accept()[0] as inside:
+                outside = socket.socket(fileno=relay)
+                socket.send_fds(outside, [b"."], socket.recv_fds(inside, 1, 1)[1])
+                outside.detach()  # It stays open until we exit: that is how the relay knows.
+
+
+def end(launch: Launch, client: int) -> None:
+    """An engine that is killed at work leaves debris. So let it finish, even if it is only now making the container."""
+    deadline = time.monotonic() + PAUSE * MOST_PAUSES
+    while time.monotonic() < deadline:
+        has_exited = select.select([client], [], [], PAUSE)[0]
+        if remove(launch) or has_exited:
+            return
+
+
+def wait_for_helpers() -> None:
+    for _ in range(MOST_PAUSES // 5):
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)
+        if not tree.children(os.getpid()):
+            return
+        time.sleep(PAUSE)
+
+
+def remove(launch: Launch) -> bool:
+    """True if there was a container."""
+    output, far_end = os.pipe()
+    redirect = [(os.POSIX_SPAWN_DUP2, far_end, 1)]
+    engine = os.posix_spawn(launch.removal[0], launch.removal, launch.env, file_actions=redirect)
+    os.close(far_end)
+    os.waitpid(engine, 0)
+    with open(output, "rb", buffering=0) as said:
+        return bool(select.select([said], [], [], 0)[0] and said.read(1))

@@ -1,0 +1,88 @@
+"""A private podman store with one image, made from this machine's own files, and Harbor folders that run in it."""
+
+import contextlib
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sla_ray.sandbox.engine import engine_environment
+
+IMAGE = "localhost/sla-test:1"
+IMAGE_FILES = {
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
+    "etc/canary": "intact\n",
+    "opt/kit/bin/double": "#!/bin/sh\necho $(($1 * 2))\n",
+    "root/.kit": "kept at home\n",
+    "app/port/value": "1\n",
+}
+C_LIBRARY = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1")  # Claude Code needs it.
+
+
+def podman(*words, **options):
+    done = subprocess.run(["podman", *words], env=engine_environment(), capture_output=True, timeout=120, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode()
+
+
+def containers():
+    return podman("ps", "--all", "--external", "--quiet").split()
+
+
+@pytest.fixture(scope="module")
+def engine(tmp_path_factory):
+    """The variables that lead podman to the store. No container may be left in it."""
+    if not (shutil.which("podman") and shutil.which("busybox")):
+        pytest.skip("needs podman and busybox")
+    folder = tmp_path_factory.mktemp("podman")
+    runtime = 'runtime = "runc"' if shutil.which("runc") else ""
+    (folder / "containers.conf").write_text(f'[engine]\nevents_logger = "none"\ntmp_dir = "{folder}/tmp"\n{runtime}\n')
+    with contextlib.ExitStack() as stack:
+        state = Path(subprocess.check_output(["mktemp", "-d"], text=True).strip())  # Podman wants a short path.
+        stack.callback(shutil.rmtree, state, ignore_errors=True)
+        storage = f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/store"\nrunroot = "{state}"\n'
+        (folder / "storage.conf").write_text(storage)
+        env = {"CONTAINERS_CONF": f"{folder}/containers.conf", "CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf"}
+        env["SLA_CONTAINER_ENGINE"] = "podman"
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in env.items():
+            patch.setenv(name, value)
+        _import_image(folder / "root")
+        yield env
+        assert not containers()
+
+
+def _import_image(root):
+    write_files(root, IMAGE_FILES)
+    (root / "tmp").mkdir()
+    (root / "tmp").chmod(0o1777)
+    programs = [shutil.which("busybox"), shutil.which("bash")]
+    linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    libraries = set(map(Path, re.findall(r"(/\S+) \(0x", linked)))
+    libraries |= {path.with_name(name) for path in libraries if path.name == C_LIBRARY[0] for name in C_LIBRARY}
+    places = {library: root / library.relative_to("/") for library in libraries}
+    for source, target in (places | {program: root / "bin" / Path(program).name for program in programs}).items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+    for applet in set(subprocess.check_output([programs[0], "--list"], text=True).split()) - {"busybox", "bash"}:
+        (root / "bin" / applet).symlink_to("busybox")
+    archive = subprocess.check_output(["tar", "-C", root, "-c", "."])
+    podman("import", "--change=ENV PATH=/opt/kit/bin:/bin", "--change=WORKDIR /app", "-", IMAGE, input=archive)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755 if text.startswith("#!") else 0o644)
+    return folder
+
+
+def harbor_task(folder, verifier, toml="", files={}):  # noqa: B006
+    """Every verifier in these tests is harmless."""
+    settings = f'schema_version = "1.4"\n[environment]\ndocker_image = "{IMAGE}"\n{toml}'
+    own = {"instruction.md": "Make the number in /app/port/value large.", "task.toml": settings}
+    own |= {"tests/test.sh": f"#!/bin/bash\n{verifier}\n", "solution/solve.sh": "echo SOLUTION-CANARY"}
+    return write_files(folder, own | files)
