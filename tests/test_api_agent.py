@@ -1,6 +1,7 @@
 """The built-in agent with a real gateway and sandbox, against the scripted model."""
 
 import asyncio
+import itertools
 import json
 import os
 import re
@@ -9,15 +10,16 @@ from dataclasses import dataclass
 import pytest
 
 import sla_ray
-from sla_ray.agents.agent import Desk, ModelAccess
-from sla_ray.agents.api import act
-from sla_ray.agents.api.memory import FILE
+from sla_ray.agents.agent import ModelAccess
+from sla_ray.agents.api.conversation import Said
+from sla_ray.agents.api.memory import FILE, recall, remember
 from sla_ray.agents.api.tools import MAX_OUTPUT, MAX_READ
 from sla_ray.agents.workshop import Workshop
 from sla_ray.gateway.route import Route
 from sla_ray.gateway.server import Gateway
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.site import Site
+from sla_ray.search.rendering import render
 from sla_ray.settings import AgentSettings
 from sla_ray.state.calls import Call, Prompt, Reply
 from sla_ray.state.records import Status, Verdict
@@ -100,25 +102,20 @@ def site(sandbox, tmp_path_factory):
 def carry_out(site):
     """carry_out(replies or a script, api, ...): one call. Other keywords are the agent's settings."""
 
-    def work(call, settings, access, memory):
-        if not memory:
-            return Workshop(site).carry_out(call, settings, access, judge)
-        with site.workspace({}) as checkout:
-            return act(call, Desk(site, site.public_policy(checkout.folder, writable=True), settings, access, memory))
-
-    async def serve(script, api, call, allowance, memory, options):
+    async def serve(script, api, call, allowance, options):
         books, (provider, name) = Books(allowance), MODELS[api]
         settings = AgentSettings(name="api", provider=provider, model=name, **options)
         with ScriptedModel(script if callable(script) else in_turn(*script)) as model:
             route = Route(provider, name, model.url, KEY)
             async with Gateway(books, patience=0.2) as gateway, gateway.session(1, route) as session:
-                reply = await asyncio.to_thread(work, call, settings, ModelAccess(gateway.port, session.token), memory)
+                access = ModelAccess(gateway.port, session.token)
+                reply = await asyncio.to_thread(Workshop(site).carry_out, call, settings, access, judge)
         assert {request.protocol for request in model.requests} <= {api}
         return Outcome(reply, model.requests, books)
 
-    def carry_out(script, api="chat", *, call={}, allowance=1000, memory=None, **options):  # noqa: B006
+    def carry_out(script, api="chat", *, call={}, allowance=1000, **options):  # noqa: B006
         defaults = {"name": "trial-1", "role": "worker", "prompt": Prompt("STANDING", "SITUATION"), "lanes": [0]}
-        return asyncio.run(serve(script, api, Call(**defaults | call), allowance, memory, options))
+        return asyncio.run(serve(script, api, Call(**defaults | call), allowance, options))
 
     return carry_out
 
@@ -144,6 +141,12 @@ def test_an_advisor_is_one_structured_call_without_tools(carry_out, api):
     [request] = outcome.requests
     assert outcome.reply.text == '{"assignments": []}' and not request.tool_names
     assert {"json_schema", "assignments", "proposal"} <= set(request.text.split())
+
+
+def test_an_advisor_that_may_read_the_record_is_not_held_to_the_schema(carry_out):
+    prompt = Prompt("STANDING", render("reading", length=9, pages=[], limits=(1, 1, 1), may_read=True, lanes=[]))
+    outcome = carry_out([Say('{"read": [0, 9]}')], call={"role": "advisor", "prompt": prompt})
+    assert "response_format" not in outcome.requests[0].body
 
 
 @every_api
@@ -288,13 +291,20 @@ def bulky_steps(count):
 @every_api
 def test_old_turns_go_in_blocks(carry_out, api):
     outcome = carry_out(bulky_steps(16), api, context_tokens=5000)
-    breaks = [new for new, old in zip(outcome.requests[1:], outcome.requests, strict=False) if not extends(new, old)]
+    breaks = [new for old, new in itertools.pairwise(outcome.requests) if not extends(new, old)]
     assert 1 <= len(breaks) <= 3 and outcome.reply.text == DONE.text
-    assert all("THOUGHT" not in request.text and "STEP-0" in request.text for request in breaks)
+    assert all(("THOUGHT" in request.text) == (api != "messages") and "STEP-0" in request.text for request in breaks)
     for step, request in enumerate(outcome.requests[1:]):
         assert "SITUATION" in request.text and f"STEP-{step}" in request.tool_outputs[-1] and len(request.text) < 15_000
         assert_calls_are_paired(request)
     assert outcome.reply.transcript.count(r"499\n500") == 16
+
+
+def test_old_results_are_cleared_in_one_block(carry_out):
+    requests = carry_out([*(Shell(f"echo STEP-{n}; seq 1300") for n in range(15)), DONE]).requests
+    [cleared] = [new for old, new in itertools.pairwise(requests) if not extends(new, old)]
+    assert ["cleared" in result for result in cleared.tool_outputs] == [True] * 3 + [False] * 10
+    assert "echo STEP-0" in cleared.text and cleared.tool_outputs[0].endswith("1300")
 
 
 @every_api
@@ -311,11 +321,15 @@ def test_one_step_that_overflows_is_shortened(carry_out):
 
 
 @every_api
-def test_memory_carries_the_last_messages_in_whole_turns(carry_out, api, tmp_path):
+def test_memory_carries_the_last_messages_in_whole_turns(carry_out, api):
+    memory = {}
+
     def trial(number, messages):
         call = {"prompt": Prompt("STANDING", f"SITUATION-{number}"), "remembered_messages": messages}
         replies = [Reasoned(Shell(f"echo OUTPUT-{number}"), "THOUGHT"), Say(f"REPORT-{number}")]
-        request = carry_out(replies, api, call=call, memory=tmp_path).requests[0]
+        outcome = carry_out(replies, api, call=call | {"memory": memory})
+        request = outcome.requests[0]
+        memory.update(outcome.reply.memory)
         assert_calls_are_paired(request)
         assert talk(request)[api == "chat"]["role"] == "user"
         return " ".join(dict.fromkeys(re.findall(r"[A-Z]+-\d|THOUGHT", request.text)))
@@ -329,7 +343,7 @@ def test_memory_carries_the_last_messages_in_whole_turns(carry_out, api, tmp_pat
 @pytest.mark.parametrize(
     "damage", ["link", "pipe", "folder", b"\xff", b'[{"text": 1}]', b'[{"text": " "}]', b"[" * 999]
 )
-def test_damaged_memory_counts_as_none(carry_out, tmp_path, damage):
+def test_damaged_memory_counts_as_none(tmp_path, damage):
     (memory := tmp_path / "memory").mkdir()
     (outside := tmp_path / "outside").write_text(planted := '[{"text": "PLANTED"}]')
     match damage:
@@ -341,8 +355,9 @@ def test_damaged_memory_counts_as_none(carry_out, tmp_path, damage):
             (memory / FILE / "inner").mkdir(parents=True)
         case _:
             (memory / FILE).write_bytes(damage)
-    assert talk(carry_out([DONE], memory=memory).requests[0])[1:] == [{"role": "user", "content": "SITUATION"}]
-    assert outside.read_text() == planted and DONE.text in (memory / FILE).read_text()
+    assert recall(memory, None) == ()
+    remember(memory, [Said("Hello.")])
+    assert recall(memory, None) == (Said("Hello."),) and outside.read_text() == planted
 
 
 def test_a_whole_run(tmp_path):

@@ -3,7 +3,7 @@
 A tool call holds its own result, so nothing can part the two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +14,7 @@ from sla_ray.state.records import clip
 BYTES_A_TOKEN = 3  # Code and numbers are denser than prose.
 MESSAGE_TOKENS = 12
 LISTED_CALLS, LISTED_WIDTH = 20, 60
-SHORTEST_RESULT = 400
+SHORTEST_RESULT, CLEARED_ENDS = 400, 160
 
 
 def estimate_tokens(text: str) -> int:
@@ -50,7 +50,8 @@ class Step:
 
     text: str
     calls: tuple[ToolCall, ...] = ()
-    verbatim: tuple[Json, ...] = ()  # The reply as the provider sent it, reasoning included. Empty once it is stale.
+    verbatim: tuple[Json, ...] = ()  # The reply as the provider sent it, reasoning included.
+    is_moved: bool = False  # What came before it has changed since.
 
     @property
     def tokens(self) -> int:
@@ -65,9 +66,8 @@ class Step:
 Turn = Said | Step
 
 
-def without_reasoning(turns: Sequence[Turn]) -> tuple[Turn, ...]:
-    """Providers bind reasoning to all that came before it, so it cannot outlive a change to that."""
-    return tuple(replace(turn, verbatim=()) if isinstance(turn, Step) else turn for turn in turns)
+def moved(turns: Iterable[Turn]) -> tuple[Turn, ...]:
+    return tuple(replace(turn, is_moved=True) if isinstance(turn, Step) else turn for turn in turns)
 
 
 def latest(turns: Sequence[Turn], limit: float, measure: str) -> tuple[Turn, ...]:
@@ -105,18 +105,29 @@ class Conversation:
 
     def keeping(self, tokens: float) -> Self:
         """With the oldest turns dropped, down to `tokens` beside the situation. The last step always stays."""
-        steps = [index for index, turn in enumerate(self.recent) if isinstance(turn, Step)]
         kept = len(latest((*self.remembered, *self.recent), tokens, "tokens"))
-        start = min(max(0, len(self.recent) - kept), steps[-1] if steps else 0)
+        start = min(max(0, len(self.recent) - kept), self._start_of_last(1))
         remembered = self.remembered[len(self.remembered) + len(self.recent) - kept :]
         if not start and remembered == self.remembered:
             return self
-        recent, dropped = without_reasoning(self.recent[start:]), (*self.dropped, *self.recent[:start])
+        recent, dropped = moved(self.recent[start:]), (*self.dropped, *self.recent[:start])
         return replace(self, remembered=remembered, recent=recent, dropped=dropped)
+
+    def with_old_results_cleared(self, whole_steps: int) -> Self:
+        """What the model said and did stays. Of results before the last `whole_steps`, only the two ends do."""
+        return self._with_results(_cleared, self._start_of_last(whole_steps))
 
     def with_shorter_results(self) -> Self:
         """The last resort, when one step alone is too large."""
-        return replace(self, recent=tuple(map(_halve_results, without_reasoning(self.recent))))
+        return self._with_results(lambda text: clip(text, max(SHORTEST_RESULT, len(text) // 2)), len(self.recent))
+
+    def _with_results(self, shorten: Callable[[str], str], end: int) -> Self:
+        older = tuple(_shorten_results(turn, shorten) for turn in self.recent[:end])
+        return self if older == self.recent[:end] else replace(self, recent=moved((*older, *self.recent[end:])))
+
+    def _start_of_last(self, steps: int) -> int:
+        starts = [index for index, turn in enumerate(self.recent) if isinstance(turn, Step)]
+        return starts[-steps] if len(starts) >= steps else 0
 
     def _reminder(self) -> list[Said]:
         if not self.dropped:
@@ -130,8 +141,11 @@ def _brief(text: str) -> str:
     return " ".join(text.split())[:LISTED_WIDTH]
 
 
-def _halve_results(turn: Turn) -> Turn:
+def _cleared(result: str) -> str:
+    return result if len(result) <= SHORTEST_RESULT else note("cleared", ends=clip(result, CLEARED_ENDS))
+
+
+def _shorten_results(turn: Turn, shorten: Callable[[str], str]) -> Turn:
     if isinstance(turn, Said):
         return turn
-    calls = (replace(c, result=clip(c.result, max(SHORTEST_RESULT, len(c.result) // 2))) for c in turn.calls)
-    return replace(turn, calls=tuple(calls))
+    return replace(turn, calls=tuple(replace(call, result=shorten(call.result)) for call in turn.calls))

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from sla_ray.agents.agent import Desk
+from sla_ray.agents.api.advice import advice_schema
 from sla_ray.agents.api.conversation import Conversation, Said, Step, ToolCall, estimate_tokens
 from sla_ray.agents.api.dialect import Answer, Question
 from sla_ray.agents.api.memory import recall, remember
@@ -14,22 +15,15 @@ from sla_ray.agents.api.shell import Shell, ToolError, open_shell
 from sla_ray.agents.api.tools import declarations, parse_call
 from sla_ray.agents.api.transcript import Transcript
 from sla_ray.agents.api.wording import note
-from sla_ray.gateway.wire import Json
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.records import Status, clip
 
 DEFAULT_CONTEXT_TOKENS = 100_000
 KEPT_SHARE = 1 / 3  # Of the room for turns. Dropping many at once lets the next requests share a cached prefix.
+WHOLE_STEPS = 10  # The latest steps, whose results are never cleared.
+CLEARING_SHARE = 1 / 20  # Of the context. Clearing less would not repay the loss of the cached prefix.
 MAX_FUMBLES = 4
 MAX_TRUNCATED_TEXT = 2000
-
-
-def _record(**fields: Json) -> Json:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-ASSIGNMENT = _record(lane={"type": "integer"}, direction={"type": "string"}, proposal={"type": "string"})
-ADVICE = _record(assignments={"type": "array", "items": ASSIGNMENT})
 
 
 @dataclass
@@ -60,7 +54,7 @@ class Agent:
             model=settings.model,
             system=call.prompt.standing,
             tools=declarations() if is_worker else (),
-            schema=None if is_worker else ADVICE,
+            schema=None if is_worker else advice_schema(call.prompt),
             effort=settings.effort,
             output_tokens=settings.output_tokens,
         )
@@ -89,6 +83,7 @@ class Agent:
 
     def _reason(self) -> Answer:
         state = self.state
+        self._clear_old_results()
         if state.conversation.tokens > state.room:
             self._drop_turns()
         while True:
@@ -132,6 +127,14 @@ class Agent:
             result = str(error)
         self.transcript.add("tool", name=call.name, arguments=call.arguments, result=result)
         return result
+
+    def _clear_old_results(self) -> None:
+        state = self.state
+        cleared = state.conversation.with_old_results_cleared(WHOLE_STEPS)
+        saved = state.conversation.tokens - cleared.tokens
+        if saved >= CLEARING_SHARE * max(state.room, DEFAULT_CONTEXT_TOKENS):
+            state.conversation = cleared
+            self.transcript.note(f"Cleared old results: about {saved} tokens.")
 
     def _drop_turns(self) -> None:
         state, before = self.state, self.state.conversation

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pydantic
 
-from sla_ray.agents.api.conversation import Step, Turn, latest, without_reasoning
+from sla_ray.agents.api.conversation import Step, Turn, latest
 from sla_ray.sandbox.warden.server import remove
 from sla_ray.state.files import FolderError, walk
 
@@ -34,11 +34,11 @@ def remember(folder: Path, turns: Sequence[Turn]) -> None:
         except IsADirectoryError:
             remove(str(folder / FILE))
         with (folder / FILE).open("xb") as file:
-            file.write(_format().dump_json(list(without_reasoning(turns))))
+            file.write(_format().dump_json(list(_sendable(turns))))
 
 
 def _sendable(turns: Sequence[Turn]) -> Iterator[Turn]:
-    """Without empty turns and with ids of our own: what a provider refuses would fail every later call of the lane."""
+    """Without reasoning or empty turns, and with ids of our own: what a provider refuses would fail all later calls."""
     ids = (f"call{number:05}" for number in itertools.count())
     for turn in turns:
         if isinstance(turn, Step) and turn.calls:

@@ -82,7 +82,8 @@ def _messages(turn: Turn) -> list[Json]:
     text = _text(turn.text)
     if isinstance(turn, Said):
         return [{"role": "user", "content": text}]
-    reply = {"role": "assistant", "content": list(turn.verbatim) or [*text, *map(_tool_use, turn.calls)]}
+    verbatim = [] if turn.is_moved else list(turn.verbatim)  # Thinking is signed together with all that precedes it.
+    reply = {"role": "assistant", "content": verbatim or [*text, *map(_tool_use, turn.calls)]}
     results = [{"type": "tool_result", "tool_use_id": call.id, "content": call.result} for call in turn.calls]
     return [reply, {"role": "user", "content": results}] if results else [reply]
 

@@ -23,9 +23,8 @@ class Shell:
     """Each command gets a new sandbox. They share the working folder and `temp`."""
 
     def __init__(self, desk: Desk, temp: Path, deadline: float) -> None:
-        self._desk, self._temp, self._deadline = desk, temp, deadline
-        env = {**desk.policy.env, "TMPDIR": str(temp)}
-        self._policy = dataclasses.replace(desk.policy.plus(write=[temp]), env=env, port=0)
+        self._desk, self._deadline = desk, deadline
+        self._policy = dataclasses.replace(desk.policy.plus(write=[temp], env={"TMPDIR": str(temp)}), port=0)
 
     def run(self, words: Sequence[str], timeout: float, stdin: bytes = b"") -> Completed:
         timeout = min(timeout, self._deadline - time.monotonic())
