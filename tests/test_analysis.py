@@ -153,7 +153,15 @@ def test_evaluator_time():
 
 
 def test_running_time_leaves_out_the_gaps_between_sessions():
-    turns = {100: "started", 130: "finished", 500: "steer", 1000: "started", 5000: "forked", 6000: "started"}
+    turns = {
+        100: "started",
+        130: "finished",
+        500: "steer",
+        1000: "started",
+        2000: "steer",
+        5000: "forked",
+        6000: "started",
+    }
     events = frame(Event, [Event(kind=kind, detail="", time=time) for time, kind in turns.items()])
     clock = RunningClock(events, [110, 1020, 6005])  # The second session was killed after 20 seconds.
     assert clock.seconds([110, 500, 1010, 3000, 5000, 6005]).tolist() == [10, 30, 40, 50, 50, 55]

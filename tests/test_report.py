@@ -20,7 +20,7 @@ from sla_ray.report.page import write_report
 from sla_ray.state.calls import Reply
 from sla_ray.state.files import File
 from sla_ray.state.records import Assignment, Charge, Status, Trial, Verdict
-from sla_ray.state.run import RunWriter
+from sla_ray.state.run import RunWriter, claim
 from tests.browser import chromium
 from tests.simulation import Simulation, submit, toy, value_of
 
@@ -167,21 +167,22 @@ def test_a_finished_run(runs, show):
 
 
 def test_a_narrow_dark_window(runs, show):
-    for folder in ("resumed", "sweep"):
-        tab = show(runs / folder, width=360, dark=True)
-        assert tab.page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 18, 24)"
-        assert 280 < tab.page.locator("svg").first.bounding_box()["width"] < 360
+    tab = show(runs / "sweep" / "workers=10,seed=0", dark=True)
+    assert tab.page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 18, 24)"
+    tab.page.set_viewport_size({"width": 360, "height": 700})
+    tab.page.locator("#lanes svg[width^='31']").wait_for()
 
 
 def test_a_live_run_shows_its_trials_in_flight_and_a_killed_one_says_so(show, tmp_path):
     script = Script(tmp_path / "run").start().trials(900)
     place = {"trial": 2, "lane": 1, "epoch": 1, "since": 1, "direction": "under-way"}
     script.run.record(Trial(**place, parent=script.run.seed, parent_score=1000, started=script.now - 5))
-    tab = show(tmp_path / "run")
+    script.run.close()
+    with claim(tmp_path / "run"):
+        tab = show(tmp_path / "run")
     assert "still running" in tab.text and "price unknown" in tab.text
     assert "Trial 2: running" in tooltip(tab, "#lanes .pale")
     assert tab.page.get_by_role("button", name="Dollars").count() == 0
-    script.run.close()
     assert sla_ray.load(tmp_path / "run").state.name == "cut off"
 
 
@@ -196,7 +197,7 @@ def test_a_run_with_little_to_show(runs, show, name, words):
 def test_a_timed_run_names_its_device_and_only_confirmed_gains(runs, show):
     run, tab = sla_ray.load(runs / "odd" / "timed"), show(runs / "odd" / "timed")
     assert run.trials["score"].min() < run.best.score == run.summary["score"]
-    assert "Measured on Stopwatch 3000" in tab.text and "confirmed gain (+" in tab.text
+    assert "Measured on Stopwatch 3000. Over the best before it: confirmed gain (+" in tab.text
     *later, first = rows(tab, "Confirmations")
     assert (first[0], first[-1]) == ("1", "confirmed") and {row[-1] for row in later} == {"not confirmed"}
     assert tab.page.locator("#progress button").all_inner_texts()[:2] == ["Time", "Trials"]
@@ -222,21 +223,24 @@ def test_what_an_agent_wrote_stays_text_in_a_spreadsheet(runs, tmp_path):
 
 
 def test_a_sweep(runs, show):
-    tab = show(runs / "sweep")
+    tab = show(runs / "sweep", width=360)
     assert "4 runs in 2 groups" in tab.text and "100% is 40 trials" in tab.text
     assert [row[0] for row in rows(tab, "Along the budget")] == ["workers=2", "workers=10"]
     assert [row[:2] for row in rows(tab, "Wall-clock gain")] == [["2", "2"], ["10", "2"]]
     assert len(rows(tab, "Tokens to reach")) == len(rows(tab, "Where the effort went")) == 2
     assert tab.page.locator(".band").count() == 2
-    assert "workers=10: " in tooltip(tab, "svg")
+    assert "workers=10: " in tooltip(tab, "svg[role=img]")
 
 
-def test_forks_are_compared_by_their_gain_since_the_fork(runs, show):
-    assert rows(show(runs / "forks"), "Gain since the fork") == [
+def test_forks_are_compared_by_their_gain_since_the_fork(runs, show, tmp_path):
+    tab = show(runs / "forks")
+    assert [row[5] for row in rows(tab, "Along the budget")] == ["750", "700", "\N{EN DASH}"]
+    assert rows(tab, "Gain since the fork") == [
         ["fork.at=1 search=no_isolation", "0", "1", "50", "1 flip", "50", "2"],
         ["fork.at=1 search=sla", "0", "1", "10", "2 flip", "100", "1"],
     ]
-    assert "Forked from origin at 1.0" in show(runs / "forks" / "sla").text
+    write_report([runs / "forks" / "sla"], tmp_path / "fork.html")
+    assert "Forked from origin at 1.0" in (tmp_path / "fork.html").read_text()
 
 
 def test_runs_share_an_axis_only_with_the_same_task_direction_and_device(tmp_path):
@@ -246,6 +250,11 @@ def test_runs_share_an_axis_only_with_the_same_task_direction_and_device(tmp_pat
     create_run(tmp_path / "empty", toy())
     contests = compare(tmp_path)["runs"].groupby("contest")["run"].agg(list).tolist()
     assert sorted(contests) == [["a", "b"], ["empty"], ["gpu"], ["other"], ["stricter"], ["up"]]
+
+
+def test_settings_are_the_latest_that_were_given(tmp_path):
+    Script(tmp_path / "run").start(workers=1).note("changed", json.dumps({"settings": {"workers": 7}})).end()
+    assert sla_ray.load(tmp_path / "run").settings == {"workers": 7}
 
 
 def test_a_long_run_keeps_every_new_best(show, tmp_path):

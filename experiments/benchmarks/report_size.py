@@ -124,7 +124,7 @@ def measure_page(page: Any) -> str:
     hover = "element.dispatchEvent(new PointerEvent('pointermove', element.getBoundingClientRect()))"
     loaded = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventEnd")
     redrawn = page.get_by_role("button", name="Time").evaluate(TIMED % "element.click()")
-    hovered = page.locator("#progress svg").evaluate(TIMED % hover)
+    hovered = page.locator("#progress svg[role=img]").evaluate(TIMED % hover)
     return f"opens in {loaded:.0f} ms, changes axis in {redrawn:.0f} ms, answers the pointer in {hovered:.0f} ms"
 
 

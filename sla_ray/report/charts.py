@@ -13,7 +13,7 @@ from sla_ray.state.records import Trial, clip
 MAX_DOTS, MAX_BARS, MAX_MARKS = 3000, 3000, 40
 TEXT_LENGTH = 100
 DECIMALS = {"usd": 4, "seconds": 3, "started": 3}
-MARK_NAMES = {"started": "resumed", "steer": "steered", "forked": "forked"}
+MARK_NAMES = {"started": "resumed", "steer": "steered", "changed": "changed", "forked": "forked"}
 
 Chart = dict[str, Any]
 

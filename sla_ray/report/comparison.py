@@ -1,6 +1,7 @@
 """Several runs as pandas frames. `docs/reports.md` lists the tables."""
 
 import functools
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,8 +14,9 @@ from sla_ray.errors import UserError
 from sla_ray.report import grouping, standings
 from sla_ray.report.frames import Run
 from sla_ray.report.standings import Entry
-from sla_ray.state.run import HEADER
+from sla_ray.state.run import HEADER, JOURNAL
 
+SCORING_KEYS = ("direction", "evaluate", "input", "run", "env", "guards")
 BUDGET_KEYS = {"tokens": ("tokens", 1), "usd": ("usd", 1), "seconds": ("hours", 3600), "trials": ("trials", 1)}
 
 
@@ -24,9 +26,9 @@ def runs_in(folder: Path) -> list[Path]:
         raise UserError(f"{folder} is not a folder.")
     found = []
     for parent, folders, files in os.walk(folder):
-        if HEADER in files:
+        if is_run := {HEADER, JOURNAL} <= set(files):
             found.append(Path(parent))
-        folders[:] = [] if HEADER in files else sorted(name for name in folders if not name.startswith("."))
+        folders[:] = [] if is_run else sorted(name for name in folders if not name.startswith("."))
     if not found:
         raise UserError(f"{folder} is not a run folder, and holds none.")
     return found
@@ -55,7 +57,8 @@ class Contest:
         self.runs = sorted(runs, key=lambda run: grouping.sort_key(conditions(run), self.keys))
         self.members = _grouped(self.runs, self.keys)
         self.groups = {name: [_entry(run) for run in members] for name, members in self.members.items()}
-        self.budget = standings.common_budget(self.groups)
+        forked = {name: group for name, group in self.groups.items() if name in self.forks}
+        self.budget = standings.common_budget(forked or self.groups)  # An origin may end where its forks begin.
         self.effort = standings.common_effort_axis(self.groups)
 
     @functools.cached_property
@@ -108,8 +111,7 @@ class Comparison:
         alike = defaultdict(list)
         for run in runs:
             if run not in self.unscored:
-                evaluator = run.task.evaluate, run.reader.header["trees"].get("hidden")
-                alike[run.task.name, run.device, run.task.direction, evaluator].append(run)
+                alike[run.task.name, run.device, _scoring(run)].append(run)
         self.contests: list[Contest] = []
         for (task, device, *_), members in alike.items():
             name = (task or "task") + f" on {device}" * bool(device)
@@ -137,6 +139,12 @@ def summarise_groups(runs: pd.DataFrame, sign: int) -> pd.DataFrame:
     means = figures.mean().where(figures.count().eq(figures.size(), axis=0))
     spread = figures["score"].agg(runs="size", std=standings.deviation, low="min", high="max")
     return spread.join(means).sort_values("score", ascending=sign < 0, kind="stable").reset_index()
+
+
+def _scoring(run: Run) -> str:
+    """Equal for runs whose scores mean the same."""
+    header = run.reader.header
+    return json.dumps([header["trees"].get("hidden"), *map(header["task"].get, SCORING_KEYS)], sort_keys=True)
 
 
 def _without(settings: dict[str, Any], *prefixes: str) -> dict[str, Any]:

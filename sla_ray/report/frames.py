@@ -82,8 +82,8 @@ class Run:
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
-        """Those of the last session, under dotted keys."""
-        session = sessions.last_detail(self._recorded("events"), "started")
+        """The latest, under dotted keys."""
+        session = sessions.last_detail(self._recorded("events"), *sessions.SESSION_KINDS)
         return sessions.flatten(session.get("settings") or session.get("config") or {})
 
     @functools.cached_property

@@ -8,7 +8,8 @@ from sla_ray.state.records import clip
 Settings = Mapping[str, Any]
 
 REPEATS_VARY = "seed"
-TELLING_FIRST = ("fork.at", "search", "workers", "agent.name", "agent.model", "advisor.name", "advisor.model")
+ALWAYS_NAMED = ("fork.at", "search", "workers", "agent.name", "agent.model")
+TELLING_FIRST = (*ALWAYS_NAMED, "advisor.name", "advisor.model")
 ONLY_GROUP = "all runs"
 VALUE_LENGTH = 40
 
@@ -24,7 +25,7 @@ def naming_keys(runs: Sequence[Settings]) -> list[str]:
     """Enough of the differing keys to tell the groups apart: `agent.model` stands for the price that goes with it."""
     kept: list[str] = []
     for key in differing_keys(runs):
-        if _kinds(runs, [*kept, key]) > _kinds(runs, kept):
+        if key in ALWAYS_NAMED or _kinds(runs, [*kept, key]) > _kinds(runs, kept):
             kept.append(key)
     return kept
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sla_ray.report import analysis, charts, words
 from sla_ray.report.diffs import Diff, read_patch
 from sla_ray.report.frames import Run
-from sla_ray.report.sessions import OPENING
+from sla_ray.report.sessions import SESSION_KINDS
 from sla_ray.state.records import Status, clip
 
 MAX_DIRECTIONS, MAX_STEPS, MAX_ROWS = 100, 25, 50
@@ -30,6 +30,7 @@ def run_view(run: Run) -> dict[str, Any]:
         "progress_chart": charts.progress_chart(run) if scored else None,
         "is_thinned": run.progress["score"].count() - run.summary["new_bests"] > charts.MAX_DOTS,
         "lanes_chart": charts.lanes_chart(run) if history.totals.trials_started or len(run.progress) else None,
+        "is_merged": len(run.progress) + len(history.advice) > charts.MAX_BARS,
         "directions": _directions(run),
         "whole_diff": _diff(run, run.reader.seed, best.candidate, WHOLE_DIFF_ROOM) if best and best.trial else None,
         "steps": _steps(run),
@@ -94,6 +95,6 @@ def _failures(run: Run) -> list[dict[str, Any]]:
 def _events(run: Run) -> list[dict[str, Any]]:
     events = run.table("events").assign(seconds=run.timeline("events")["time"]).tail(MAX_ROWS)
     return [
-        event | {"detail": "" if event["kind"] in OPENING else clip(event["detail"], 1000)}
+        event | {"detail": "" if event["kind"] in (*SESSION_KINDS, "forked") else clip(event["detail"], 1000)}
         for event in events.to_dict("records")
     ]

@@ -1,6 +1,5 @@
 """What a run's events say about it: when it ran, under which settings, and how it ended."""
 
-import fcntl
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from sla_ray.state.run import JOURNAL
+from sla_ray.state.run import is_claimed
 
-OPENING, CLOSING = ("started", "forked"), ("finished", "failed")
+CLOSING = ("finished", "failed")
+SESSION_KINDS = ("started", "changed")  # Their detail holds the settings, as JSON.
 
 
 class State(NamedTuple):
@@ -24,12 +24,13 @@ class RunningClock:
     """Turns Unix times into seconds spent running, which leave out the gaps between sessions."""
 
     def __init__(self, events: pd.DataFrame, activity: ArrayLike) -> None:
-        """`activity` is the times of all other records: a session that was killed ended with the last of its own."""
-        times = np.sort(np.concatenate([events["time"], np.asarray(activity, float)]))
-        times = times[~np.isnan(times)] if len(times) else np.zeros(1)
-        self._starts = np.unique([times[0], *events["time"][events["kind"].isin(OPENING)]])
-        last_records = times[np.searchsorted(times, [*self._starts[1:], np.inf]) - 1]
+        """`activity` is when calls began and ended: a session that was killed ended with the last of those."""
+        starts = events["time"][events["kind"] == "started"]
         closings = np.sort([*events["time"][events["kind"].isin(CLOSING)], np.inf])
+        times = np.sort(np.concatenate([starts, closings[:-1], np.asarray(activity, float)]))
+        times = times[~np.isnan(times)] if len(times) else np.zeros(1)
+        self._starts = np.unique([times[0], *starts])
+        last_records = times[np.searchsorted(times, [*self._starts[1:], np.inf]) - 1]
         next_closings = closings[np.searchsorted(closings, self._starts, side="right")]
         self._lengths = np.minimum(last_records, next_closings) - self._starts
         self._offsets = np.cumsum(self._lengths) - self._lengths
@@ -41,10 +42,10 @@ class RunningClock:
         return self._offsets[session] + np.clip(times - self._starts[session], 0, self._lengths[session])
 
 
-def last_detail(events: pd.DataFrame, kind: str) -> dict[str, Any]:
-    """The JSON object in the last event of a kind; empty if there is none."""
+def last_detail(events: pd.DataFrame, *kinds: str) -> dict[str, Any]:
+    """The JSON object in the last event of these kinds; empty if there is none."""
     try:
-        detail = json.loads(events["detail"][events["kind"] == kind].iloc[-1])
+        detail = json.loads(events["detail"][events["kind"].isin(kinds)].iloc[-1])
     except (IndexError, ValueError):
         return {}
     return detail if isinstance(detail, dict) else {}
@@ -62,21 +63,12 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def state_of(folder: Path, events: pd.DataFrame) -> State:
-    turns = events[events["kind"].isin([*OPENING, *CLOSING])]
+    turns = events[events["kind"].isin(["started", "forked", *CLOSING])]
     kind, detail = turns[["kind", "detail"]].iloc[-1] if len(turns) else (None, "")
     if kind in CLOSING:
         return State(kind, detail)
-    if _has_writer(folder):
+    if is_claimed(folder):
         return State("running", "It is still running. This is how it stood at its last record.")
     if kind == "started":
         return State("cut off", "Its process ended without saying why. Nothing on record is lost: resume it to go on.")
     return State("not started", "It has not started.")
-
-
-def _has_writer(folder: Path) -> bool:
-    with (folder / JOURNAL).open("rb") as journal:
-        try:
-            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False

@@ -1,6 +1,7 @@
 // The three kinds of chart. Each takes the data that charts.py made, and gives a function that draws it.
 
 const CLOSE_UP_FROM = 0.1; // Of the spend. The first gains often dwarf all the later ones.
+const CROWD = 80; // New bests.
 const HOVER_PIXELS = 30;
 const LEGEND_ENTRIES = 10;
 
@@ -42,11 +43,14 @@ function progressChart(data) {
     const range = scoreRange(steps, end, isCloseUp);
     const plot = newScorePlot(holder, { axis, end, range, isLog: needsLog(range), title: scoreTitle("Score", data.sign) });
     drawMarks(plot, rowsOf(data.marks), axis);
-    const place = (dot) => ({ dot, x: plot.x(dot[axis]), y: plot.y(dot.score) });
-    const placed = dots.map(place), colourOf = (dot) => colourClass(notes.get(dot.trial)?.colour);
+    const place = (dot) => ({ dot, x: plot.x(dot[axis]), y: clamp(plot.y(dot.score), plot.top, plot.bottom) });
+    const placed = dots.map(place).filter(({ dot, y }) => !dot.promoted || y === plot.y(dot.score));
+    const colourOf = (dot) => colourClass(notes.get(dot.trial)?.colour);
     drawDots(plot, placed.filter(({ dot }) => !dot.promoted), dots.length > 600 ? 2 : 3, colourOf);
-    svg(plot.root, "polyline", { class: "line", points: stairs(steps.map(([x, y]) => [plot.x(x), plot.y(y)])) });
-    drawDots(plot, placed.filter(({ dot }) => dot.promoted), gains.length > 80 ? 3 : 4.5, (dot) => `new-best ${colourOf(dot)}`);
+    const layer = plot.layer();
+    svg(layer, "polyline", { class: "line", points: stairs(steps.map(([x, y]) => [plot.x(x), plot.y(y)])) });
+    drawDots(plot, placed.filter(({ dot }) => dot.promoted), 4.5, (dot) => `new-best ${colourOf(dot)}`);
+    if (gains.length > CROWD) plot.root.append(layer); // Or they would hide the line.
     onHover(plot, (x, y) => {
       const near = nearest(placed, x, y);
       return near && { lines: describe(near.dot), outline: `M${near.x - 7},${near.y}a7,7 0 1 0 14,0a7,7 0 1 0 -14,0` };
@@ -85,6 +89,7 @@ function lanesChart(data) {
   const lanes = [...new Set(bars.map((bar) => bar.lane))];
   const hasTags = lanes.length <= 16, pitch = hasTags ? 34 : clamp(560 / lanes.length, 4, 20);
   const thickness = hasTags ? 16 : pitch * 0.75;
+  const diamond = Math.min(bars.filter((bar) => bar.promoted).length > CROWD ? 3 : 5, thickness / 2 + 1);
 
   function describe(bar) {
     const took = amountText(bar.seconds - bar.started, "seconds"), isAdvisor = bar.lane < 0;
@@ -110,7 +115,7 @@ function lanesChart(data) {
       });
       const name = index % Math.ceil(13 / pitch) ? "" : lane < 0 ? "Advisor" : `Lane ${lane}`;
       svg(plot.root, "text", { x: plot.left - 8, y: y + thickness / 2 + 4, "text-anchor": "end" }, name);
-      drawBars(plot, boxes, y, thickness);
+      drawBars(plot, boxes, y, thickness, diamond);
       if (hasTags) drawTags(plot, boxes, y - 4);
       return { y, boxes };
     });
@@ -124,13 +129,12 @@ function lanesChart(data) {
   };
 }
 
-function drawBars(plot, boxes, y, height) {
+function drawBars(plot, boxes, y, height, r) {
   for (const { bar, x, width } of boxes) {
     const isPale = bar.calls === 1 && bar.status !== "valid";
     const attributes = { class: `bar ${colourClass(bar.colour)} ${isPale ? "pale" : ""}`, x, y, width, height };
     svg(plot.root, "rect", width > 4 ? { ...attributes, rx: 2 } : { ...attributes, "shape-rendering": "crispEdges" });
   }
-  const r = Math.min(5, height / 2 + 1);
   for (const { x, width } of boxes.filter(({ bar }) => bar.promoted)) {
     const d = `M${x + width / 2 - r},${y + height / 2}l${r},${-r}l${r},${r}l${-r},${r}z`;
     svg(plot.root, "path", { class: "diamond", d });
@@ -154,11 +158,11 @@ function curvesChart(data) {
     const end = Math.max(...series.map(({ points }) => points.at(-1).spent));
     const inView = series.flatMap(({ points }) =>
       points.slice(isCloseUp ? points.findLastIndex((point) => point.spent <= CLOSE_UP_FROM * end) : 0));
-    const range = extent(inView.flatMap((point) => [point.low, point.high]));
+    const range = extent(inView.flatMap((point) => (isCloseUp ? [point.mean] : [point.low, point.high])));
     const plot = newScorePlot(holder, { axis, end, range, isLog: needsLog(range), title: scoreTitle(data.label, data.sign) });
     const edge = (points, key) => stairs(points.map((point) => [plot.x(point.spent), plot.y(point[key])]));
     const layers = series.map(({ points, colour }) => {
-      const layer = svg(plot.root, "g", { class: colourClass(colour) }), dashes = colour < COLOURS ? "none" : "6 3";
+      const layer = plot.layer({ class: colourClass(colour) }), dashes = colour < COLOURS ? "none" : "6 3";
       svg(layer, "polygon", { class: "band", points: [...edge(points, "high"), ...edge(points, "low").reverse()] });
       svg(layer, "polyline", { class: "line", points: edge(points, "mean"), "stroke-dasharray": dashes });
       return layer;

@@ -71,6 +71,13 @@ function scoreScale([low, high], isLog, bottom, top) {
   return scale;
 }
 
+// Evenly spaced ticks get the same number of decimals.
+function tickLabels(ticks, isLog) {
+  const decimals = Math.min(20, Math.max(...ticks.map((tick) => precise(tick).split(".")[1]?.length ?? 0)));
+  const even = new Intl.NumberFormat("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals }).format;
+  return ticks.map((tick) => scoreText(tick, isLog ? precise : even));
+}
+
 // An empty plot with its axis of spend. `plot.x` maps spend to pixels.
 function newPlot(holder, { height, left, axis, end }) {
   const width = holder.clientWidth, right = width - 16, top = 24, bottom = height - 42, limit = end || 1;
@@ -89,10 +96,10 @@ function newPlot(holder, { height, left, axis, end }) {
   return { root, x, left, right, top, bottom, spendAt: (pixel) => ((pixel - left) / (right - left)) * limit };
 }
 
-// A plot of scores against spend. `plot.y` maps scores to pixels, and keeps them inside the plot.
+// A plot of scores against spend. `plot.y` maps scores to pixels. A layer cuts off what is drawn beyond the scale.
 function newScorePlot(holder, { axis, end, range, isLog, title }) {
   const height = holder.clientWidth < 560 ? 290 : 360;
-  const labels = scoreScale(range, isLog, 1, 0).ticks.map((tick) => scoreText(tick, precise));
+  const labels = tickLabels(scoreScale(range, isLog, 1, 0).ticks, isLog);
   const plot = newPlot(holder, { height, axis, end, left: 14 + 7.2 * Math.max(...labels.map((text) => text.length)) });
   const y = scoreScale(range, isLog, plot.bottom, plot.top);
   y.ticks.forEach((tick, index) => {
@@ -100,7 +107,9 @@ function newScorePlot(holder, { axis, end, range, isLog, title }) {
     svg(plot.root, "text", { x: plot.left - 8, y: y(tick) + 4, "text-anchor": "end" }, labels[index]);
   });
   svg(plot.root, "text", { x: 0, y: 12 }, title + (isLog ? ", log scale" : ""));
-  return { ...plot, y: (value) => clamp(y(value), plot.top, plot.bottom) };
+  const box = { y: plot.top, width: holder.clientWidth, height: plot.bottom - plot.top };
+  const layer = (attributes) => svg(plot.root, "svg", { ...box, viewBox: [0, ...Object.values(box)], ...attributes });
+  return { ...plot, layer, y: (value) => clamp(y(value), -height, 2 * height) };
 }
 
 // The corners of a staircase through [x, y] pixels. Steps that share half a pixel are drawn as one.
