@@ -16,7 +16,18 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 # /etc also holds keys (environment, pip.conf, ...), so only what toolchains need of it is open.
 ETC = (
     *("ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "*-release", "locale.alias", "mime.types"),
-    *("gitconfig", "gitattributes", "terminfo", "ssl/certs", "ssl/openssl.cnf", "python3*", "java*", "perl", "R"),
+    *(
+        "bash.bashrc",
+        "gitconfig",
+        "gitattributes",
+        "terminfo",
+        "ssl/certs",
+        "ssl/openssl.cnf",
+        "python3*",
+        "java*",
+        "perl",
+        "R",
+    ),
 )
 KEY = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX)_|_API_KEY$")
 PRIVATE_IN_NAMESPACES = ("/tmp", "/dev/shm", "/dev/pts")

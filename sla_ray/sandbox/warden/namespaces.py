@@ -58,10 +58,10 @@ def _mount(source: str, target: str, access: str) -> None:
         os.makedirs(target if is_folder else os.path.dirname(target), exist_ok=True)
         if not is_folder:
             os.mknod(target)
-    if access == "hide":
+    if access == "hide" and os.path.isdir(source):
         syscall("mount", "tmpfs", target, "tmpfs", NO_SUID | NO_DEVICES, "mode=755,size=4k")
         return
-    syscall("mount", source, target, None, BIND | RECURSIVE, None)
+    syscall("mount", os.devnull if access == "hide" else source, target, None, BIND | RECURSIVE, None)
     if access == "read":
         syscall("mount_setattr", AT_CWD, target, AT_RECURSIVE, READ_ONLY, len(READ_ONLY))
 
