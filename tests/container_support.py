@@ -1,6 +1,7 @@
 """A private podman store with one image, made from this machine's own files, and Harbor folders that run in it."""
 
 import contextlib
+import json
 import re
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from sla_ray.cli.evaluate import evaluate
 from sla_ray.sandbox.engine import engine_environment
 
 IMAGE = "localhost/sla-test:1"
@@ -15,6 +17,8 @@ IMAGE_FILES = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
     "etc/canary": "intact\n",
     "opt/kit/bin/double": "#!/bin/sh\necho $(($1 * 2))\n",
+    "opt/kit/bin/make": "#!/bin/sh\nexec sh Makefile\n",
+    "opt/kit/bin/zig": "#!/bin/sh\necho 'main.zig:1:1: expected a type' >&2; exit 1\n",
     "root/.kit": "kept at home\n",
     "app/port/value": "1\n",
 }
@@ -70,6 +74,17 @@ def _import_image(root):
         (root / "bin" / applet).symlink_to("busybox")
     archive = subprocess.check_output(["tar", "-C", root, "-c", "."])
     podman("import", "--change=ENV PATH=/opt/kit/bin:/bin", "--change=WORKDIR /app", "-", IMAGE, input=archive)
+
+
+@pytest.fixture
+def run_eval(engine, capsys):
+    """The `eval` command, in this process."""
+
+    def run_eval(*arguments):
+        evaluate(list(arguments))
+        return json.loads(capsys.readouterr().out.splitlines()[-1])
+
+    return run_eval
 
 
 def write_files(folder, files):

@@ -15,4 +15,4 @@ class Launch(NamedTuple):
     namespaces: bool
     landlock: int  # The ABI version to use; 0 for none.
     as_nobody: bool
-    removal: tuple[str, ...] = ()  # If `argv` is an engine's client, which does the confining: what removes its container.
+    removal: tuple[str, ...] = ()  # If `argv` is an engine's client, which confines: what removes its container.

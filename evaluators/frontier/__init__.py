@@ -1,0 +1,1 @@
+"""The four FrontierSWE ports, from the user's own checkout."""

@@ -1,0 +1,1 @@
+"""Runs a Harbor task's verifier in a disposable container."""
