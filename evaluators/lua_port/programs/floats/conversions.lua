@@ -1,0 +1,5 @@
+local a, b = io.read("n", "n")
+print(math.type(a), math.type(a / 1), math.type("1"), a == a + 0.0, math.tointeger(a * 2.0), math.tointeger(a + 0.5))
+print((1 << 53) + a < 2.0 ^ 53 + a, math.maxinteger + 0.0 == math.maxinteger, a / 0, -b / 0, 0 / 0 == 0 / 0)
+print(tonumber(a .. ".5e1"), tonumber("0x" .. b .. "p-1"), tonumber(" " .. a .. " "), tonumber(a .. "e"))
+print((a .. ".0") + b, a * 1.0 | 0, a / 4 .. "", string.format("%g %.3e %10.4f", a / b, a * 1e7, b / 7))

@@ -1,0 +1,5 @@
+local a = io.read("n")
+local b = io.read("n")
+local c = io.read("n")
+print(a + b * c, (a - b) * c, a * a - 4 * b * c)
+print(a // b, a % b, (a + b + c) // 3)

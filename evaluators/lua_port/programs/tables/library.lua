@@ -1,0 +1,10 @@
+local list = {io.read("n", "n", "n", "n", "n", "n")}
+table.insert(list, io.read("n"))
+table.insert(list, 2, io.read("n"))
+print(table.remove(list), table.remove(list, 1), #list)
+table.sort(list, function(a, b) return a > b end)
+print(table.concat(list, ", "), table.concat(list, "-", 2, 4))
+table.move(list, 1, 4, 3)
+table.sort(list)
+local packed = table.pack(table.unpack(list, 2, 8))
+print(packed.n, table.unpack(packed, 1, packed.n))
