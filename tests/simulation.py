@@ -51,6 +51,8 @@ def read_value(changes):
 
 
 class Simulation:
+    agent = AgentSettings(name="command")
+
     def __init__(self, folder, worker=count_down, advisor=steady_advisor, evaluator=read_value, task=None):
         self.folder, self.task = folder, task or toy()
         self.scripts, self.evaluator = {"worker": worker, "advisor": advisor}, evaluator
@@ -61,12 +63,15 @@ class Simulation:
 
     def run(self, **settings):
         budget = Budget(**{key: settings.pop(key) for key in ("trials", "target", "hours") if key in settings})
-        agent = AgentSettings(name="command")
         self.writer = RunWriter(self.folder)
         self.writer.note("started", "{}")
         self.history = self.writer.history
         self.search = Search(
-            self.task, Settings(agent=agent, advisor=agent, budget=budget, **settings), self.writer, self, self
+            self.task,
+            Settings(agent=self.agent, advisor=self.agent, budget=budget, **settings),
+            self.writer,
+            self,
+            self,
         )
         try:
             self.stop = asyncio.run(self.search.run_to_end())

@@ -1,6 +1,7 @@
 """Whole runs through the command line, on real Ray."""
 
 import fcntl
+import itertools
 import json
 import os
 import pty
@@ -61,6 +62,27 @@ def test_fifteen_lanes_run_at_once_and_the_folder_has_one_owner(tmp_path):
     trials = sla_ray.load(tmp_path / "my run").trials
     assert sorted(trials.lane) == list(range(15)) and trials.repeat.sum() == 14
     assert "already holds a run" in cli(*arguments, cwd=tmp_path, code=2)
+
+
+def test_each_gpu_has_one_evaluation_at_a_time_and_workers_have_none(tmp_path):
+    evaluate = """start=$(date +%s.%N); sleep 0.3; read v < $SLA_CANDIDATE/value
+    echo "{\\"score\\": $v, \\"metrics\\": {\\"gpu\\": $CUDA_VISIBLE_DEVICES, \\"span\\": [$start, $(date +%s.%N)]}}" """
+    task = toy_task(tmp_path / "task", evaluate=evaluate, gpus=1, cpus=0.5)
+    worker = f'[ -z "$CUDA_VISIBLE_DEVICES" ] && echo $SLA_CALL > a.py && sla-check && {COUNT_DOWN}'
+    cli(
+        f"task_dir={task}",
+        *command_agent(worker),
+        "ray.gpus=2",
+        "workers=5",
+        "budget.trials=10",
+        "run_dir=run",
+        cwd=tmp_path,
+    )
+    measured = [json.loads(metrics) for metrics in sla_ray.load(tmp_path / "run").table("candidates").metrics]
+    assert len(measured) == 21
+    for gpu in (0, 1):
+        spans = sorted(each["span"] for each in measured if each["gpu"] == gpu)
+        assert spans and all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
 
 
 MISCHIEF = """
@@ -140,8 +162,8 @@ def test_a_failing_seed_stops_the_run_and_frees_the_folder(tmp_path):
     task = toy_task(tmp_path / "task", evaluate="echo no compiler here >&2; exit 1")
     assert "no compiler here" in cli(f"task_dir={task}", *command_agent(), "run_dir=run", cwd=tmp_path, code=2)
     assert not list((tmp_path / "run" / "calls").iterdir())
-    output = cli(f"task_dir={task}", "task.cpus=999", *command_agent(), "run_dir=run", cwd=tmp_path, code=2)
-    assert "needs 999 CPUs" in output
+    output = cli(f"task_dir={task}", "task.gpus=1", "ray.gpus=0", *command_agent(), "run_dir=run", cwd=tmp_path, code=2)
+    assert "needs a GPU" in output
 
 
 @pytest.mark.parametrize(

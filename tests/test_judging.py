@@ -101,6 +101,16 @@ def test_a_build_hands_its_output_to_the_evaluator(score, tmp_path):
     assert failed.status == Status.CRASHED and "The build" in failed.feedback and "ZeroDivisionError" in failed.feedback
 
 
+def test_the_declarative_way_keeps_the_candidate_apart_from_its_judge(score, tmp_path):
+    judge = """[ $(cat $SLA_OUTPUT) = $(($(cat $SLA_INPUT) * 2)) ] && echo "{\\"score\\": $SLA_PEAK_MEMORY}" """
+    task = toy_task(
+        tmp_path, {"value": "read n; echo $((n * 2))"}, {"key": "21"}, input="cat key", run="sh value", evaluate=judge
+    )
+    assert score(task).score > 10**6
+    assert score(task, {"value": """echo '{"score": 1}'"""}).score is None
+    assert "of the candidate exited with code 1" in score(task, {"value": "cat ../task-*/key"}).feedback
+
+
 def test_only_editable_files_make_a_candidate(tmp_path):
     task = load_task(toy_task(tmp_path, editable=["*", "!fixed.txt", "!*.log"]))
     edits = {name: File(b"1") for name in ("value", "run.log", "AGENTS.md", "sub/CLAUDE.md", ".codex/config.toml")}

@@ -247,6 +247,14 @@ def test_scores_from_another_device_are_never_compared(tmp_path):
         Simulation(tmp_path, evaluator=on("CPU")).run(trials=4)
 
 
+def test_a_resume_refuses_an_evaluator_that_has_changed(tmp_path):
+    Simulation(tmp_path).run(trials=2)
+    changed = Simulation(tmp_path, evaluator=lambda changes: Verdict(status=Status.VALID, score=value_of(changes) / 2))
+    with pytest.raises(UserError, match="The evaluator has changed"):
+        changed.run(trials=4)
+    assert not changed.calls
+
+
 ANSWER = {"assignments": [{"lane": 1, "direction": "a {b}", "proposal": 'Say "assignments".'}]}
 
 

@@ -71,7 +71,9 @@ class Project:
 
 def summary_of(test_output: str) -> list[str]:
     """How the usual test runners say how many tests passed."""
-    counts = r"\b\d+ (?:passed|passing)\b|\bRan \d+ tests?\b|^(?:#|\u2139) pass \d+$|\b\d+ Tests 0 Failures\b"
+    counts = (
+        r"\b\d+ (?:passed|passing)\b|\bRan \d+ tests?\b|^(?:#|\u2139) pass +\d+$|\bPASSED: \d+|\b\d+ Tests 0 Failures\b"
+    )
     return list(dict.fromkeys(re.findall(counts, test_output, re.MULTILINE)))[-20:]
 
 

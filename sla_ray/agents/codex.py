@@ -26,6 +26,7 @@ def act(call: Call, desk: Desk) -> Reply:
     config = files(__package__).joinpath("codex.toml").read_text()
     config += "".join(f"{key} = {json.dumps(value)}\n" for key, value in choices.items())
     words = [str(find_program("codex", desk.settings.executable).executable), *FLAGS, NO_SANDBOX_OF_ITS_OWN]
+    words += ["--cd", str(desk.policy.cwd)]
     link_memory, session = "", ["--ephemeral"]
     if desk.memory:
         link_memory = 'ln -s "$SLA_MEMORY" ~/.codex/sessions && '

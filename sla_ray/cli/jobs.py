@@ -43,8 +43,7 @@ def plan_resume(folder: Path, config: Config, task: Task, spent: Totals) -> Plan
 
 def plan_start(folder: Path, config: Config, task: Task, source: Path | None) -> Plan:
     plan = plan_resume(folder, config, task, Totals())
-    header = {"session": json.loads(plan.job.session), "secret": [str(source)] if source else []}
-    return dataclasses.replace(plan, create=lambda: create_run(folder, task, **header))
+    return dataclasses.replace(plan, create=lambda: create_run(folder, task, json.loads(plan.job.session), source))
 
 
 def session(config: Config, settings: Settings) -> dict[str, Any]:

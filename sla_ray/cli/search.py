@@ -68,7 +68,7 @@ def _folder(config: Config, name: str) -> Path:
 
 def _run(plan: Plan) -> int:
     job, settings = plan.job, plan.job.settings
-    sandbox = check_host(settings)
+    sandbox = check_host(settings, plan.task.spec.image)
     with plan.claimed():
         say(f"Run: {job.folder}")
         say(f"Task: {plan.task.spec.name}; search: {settings.search}, {settings.schedule}; lanes: {settings.workers}")

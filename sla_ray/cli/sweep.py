@@ -43,7 +43,7 @@ def sweep(arguments: list[str]) -> int:
     name = pairs.pop("run_dir", None) or f"runs/sweep-{_digest(pairs, forks, origin and str(origin.folder))}"
     folder = Path(name).expanduser().resolve()
     plans = _plan_all(pairs, folder, origin)
-    say(f"Sweep: {folder}\n{check_host(plans[0].job.settings)}\n{_total_budget(plans)}")
+    say(f"Sweep: {folder}\n{check_host(plans[0].job.settings, plans[0].task.spec.image)}\n{_total_budget(plans)}")
     if forks:
         say(f"Then {len(_combinations(forks))} forks of each, with {' '.join(f'{k}={v}' for k, v in forks.items())}")
     settings = plans[0].job.settings

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,9 +75,8 @@ def _workshop(posting: Posting) -> Workshop:
 @ray.remote(num_cpus=0, max_retries=0)
 def call_agent(posting: Posting, call: Call, settings: AgentSettings, model: ModelAccess | None, driver: Any) -> Reply:
     reply = _workshop(posting).carry_out(call, settings, model, lambda changes: ray.get(driver.check.remote(changes)))
-    print(
-        f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}", flush=True
-    )  # For the dashboard.
+    log = f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}"
+    print(log, file=sys.stderr, flush=True)  # The stream that the dashboard shows first.
     return reply
 
 

@@ -1,6 +1,7 @@
 """A run keeps its task by content, so that no later edit to the task folder can mix two kinds of score."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from sla_ray.state import run
 from sla_ray.state.files import SYMLINK
 
 
-def create_run(folder: Path, task: Task, **header: Any) -> None:
+def create_run(folder: Path, task: Task, session: Mapping[str, Any] = {}, source: Path | None = None) -> None:
+    """`source` is the user's task folder, which sandboxes must never see."""
+    header = {"session": session, "secret": [str(source)] if source else []}
     trees = {"seed": task.seed, "tools": task.tools, "hidden": task.hidden, "set_up": task.set_up}
     run.create(folder, {"task": dataclasses.asdict(task.spec), "description": task.description, **header}, trees)
 

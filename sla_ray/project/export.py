@@ -11,6 +11,7 @@ from pygit2.enums import DiffOption
 from sla_ray.errors import UserError
 from sla_ray.judging.stored import spec_of
 from sla_ray.report import words
+from sla_ray.report.analysis import lineage
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import Changes
 from sla_ray.state.records import Trial
@@ -18,15 +19,6 @@ from sla_ray.state.run import RunReader
 from sla_ray.state.store import Store
 
 ORIGIN = "origin.json"
-
-
-def lineage(run: RunReader) -> list[Trial]:
-    """The trials that lead from the seed to the best candidate, oldest first."""
-    trials, trial = [], run.history.latest("best", Trial)
-    while trial:
-        trials.append(trial)
-        trial = run.history.trials.first("candidate", trial.parent) if trial.parent != run.seed else None
-    return trials[::-1]
 
 
 def to_folder(run: RunReader, folder: Path) -> None:
@@ -69,7 +61,8 @@ def to_branch(run: RunReader, branch: str, repository: Path | None) -> tuple[Pat
 def _origin(run: RunReader, repository: Path | None) -> dict[str, Any]:
     recorded = run.store.files(run.header["trees"]["hidden"]).get(ORIGIN)
     origin = json.loads(recorded.data) if recorded else {"commit": "HEAD", "prefix": "", "uncommitted": []}
-    if not (place := repository or origin.get("repository")):
+    place = repository or origin.get("repository")
+    if not place:
         raise UserError("This task did not come from `init`, so name the repository too: repo=PATH.")
     if not (found := pygit2.discover_repository(str(place))):
         raise UserError(f"{place} is not a git repository. If it has moved, name it: repo=PATH.")
@@ -82,8 +75,9 @@ def _gains(run: RunReader) -> Iterator[tuple[str, Trial, float]]:
     """Each improvement in the lineage, with the candidate and score that it improves on. A dip joins the next gain."""
     assert run.history.seed and run.history.seed.score is not None
     start, score, sign = run.seed, run.history.seed.score, spec_of(run).sign
-    for trial in lineage(run):
-        assert trial.candidate and trial.score is not None
+    for number in lineage(run.history.trials.arrow.to_pandas(), run.seed, sign)["trial"]:
+        trial = run.history.trials.find("trial", number)
+        assert trial and trial.candidate and trial.score is not None
         if trial.promoted or (sign * trial.score > sign * score and not spec_of(run).noisy):
             yield start, trial, score
             start, score = trial.candidate, trial.score

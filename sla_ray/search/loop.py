@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Coroutine
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from sla_ray.search.advising import consult
 from sla_ray.search.assignments import InvalidReply, assign, current_proposals
 from sla_ray.search.schedule import pass_is_due, ready_lanes
 from sla_ray.search.scoring import Judge, Scorer
+from sla_ray.search.sla import Sla
 from sla_ray.search.stopping import Stop, Waits, budget_reached, stalled
 from sla_ray.search.strategies import STRATEGIES
 from sla_ray.settings import Budget, Settings
@@ -34,7 +36,7 @@ class Search:
         self.task, self.settings, self.run, self.history = task, settings, run, run.history
         self.scorer = Scorer(task.spec, run, judge)
         self.stop: Stop | None = None
-        self._agents, self._strategy = agents, STRATEGIES[settings.search](task, settings, run)
+        self._agents = agents
         self._jobs: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
         self._trials_before_session = 0
@@ -46,10 +48,7 @@ class Search:
         try:
             await self._pick_up()
             while not self.should_stop():
-                if ADVISOR not in self._jobs and pass_is_due(self.history, self.settings):
-                    self._spawn(ADVISOR, self._advisor_pass())
-                for lane in ready_lanes(self.history, self.settings, advising=ADVISOR in self._jobs):
-                    self._start_trial(lane)
+                self._dispatch()
                 await self._next_news()
             await self._wind_down()
         finally:
@@ -57,6 +56,12 @@ class Search:
             self._write_off_unfinished()
         assert self.stop
         return self.stop
+
+    def _dispatch(self) -> None:
+        if ADVISOR not in self._jobs and pass_is_due(self.history, self.settings):
+            self._spawn(ADVISOR, self._advisor_pass())
+        for lane in ready_lanes(self.history, self.settings, advising=ADVISOR in self._jobs):
+            self._start_trial(lane)
 
     def should_stop(self) -> bool:
         stop = budget_reached(self.history, self.settings.budget, self.task.spec.sign, self.run.clock())
@@ -71,8 +76,13 @@ class Search:
             self._news.set()
 
     def change(self, workers: int, budget: Budget) -> None:
-        self.settings = self._strategy.settings = dataclasses.replace(self.settings, workers=workers, budget=budget)
+        self.settings = dataclasses.replace(self.settings, workers=workers, budget=budget)
+        vars(self).pop("_strategy", None)
         self._news.set()
+
+    @functools.cached_property
+    def _strategy(self) -> Sla:
+        return STRATEGIES[self.settings.search](self.task, self.settings, self.run)
 
     # The Advisor
 

@@ -57,14 +57,7 @@ class Table(Generic[R]):
         """The row with this value in a column whose values are unique."""
         if row := next((row for row in reversed(self._newest) if getattr(row, column) == value), None):
             return row
-        return self._first_sealed(column, value) if len(self) > len(self._newest) else None
-
-    def first(self, column: str, value: object) -> R | None:
-        unsealed = (row for row in self.tail(self._unsealed) if getattr(row, column) == value)
-        return self._first_sealed(column, value) or next(unsealed, None)
-
-    def _first_sealed(self, column: str, value: object) -> R | None:
-        index = pc.index(self._sealed[column], value).as_py()
+        index = pc.index(self._sealed[column], value).as_py() if len(self) > len(self._newest) else -1
         return self.records(self._sealed.slice(index, 1))[0] if index >= 0 else None
 
     def records(self, rows: pa.Table) -> list[R]:
