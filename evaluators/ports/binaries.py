@@ -17,7 +17,7 @@ ELF64, X86_64 = b"\x7fELF\x02\x01", 62
 
 FINGERPRINTS = Path("original.npy")
 WINDOW = 48  # Bytes: longer than the idioms that unrelated programs share.
-COPIED_WINDOWS = 40
+COPIED_WINDOWS = 200  # Unrelated programs of several megabytes match up to 40; all of liblua.a matches 1,300.
 
 Hashes = NDArray[np.uint64]
 
