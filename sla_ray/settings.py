@@ -1,7 +1,7 @@
 """A run's settings: composed once by the command line, then frozen. `docs/settings.md` explains each."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sla_ray.gateway.route import Price
 
@@ -63,6 +63,18 @@ class RaySettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BaselineSettings:
+    """The first four say where the framework of that `search` is, so that one sweep can name them all."""
+
+    evox: str | None = None
+    coral: str | None = None
+    swarmresearch: str | None = None
+    command: str | None = None
+    file: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     agent: AgentSettings
     advisor: AgentSettings
@@ -76,6 +88,7 @@ class Settings:
     budget: Budget = field(default_factory=Budget)
     sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     ray: RaySettings = field(default_factory=RaySettings)
+    baseline: BaselineSettings = field(default_factory=BaselineSettings)
 
     def __post_init__(self) -> None:
         _must_be_positive(self, "workers", "trials_per_epoch", "evaluators")

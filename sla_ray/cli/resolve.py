@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sla_ray.agents.programs import BUNDLED, find_program
+from sla_ray.baselines.adapters import ADAPTERS, launch_for
 from sla_ray.cli.config import Config, choices_in
 from sla_ray.errors import UserError, nearest
 from sla_ray.gateway.prices import is_priced
@@ -17,7 +18,7 @@ from sla_ray.importers.detection import importer_for
 from sla_ray.judging.loading import load_task
 from sla_ray.judging.setup import set_up
 from sla_ray.judging.task import Task, TaskSpec
-from sla_ray.settings import AgentSettings, Budget, Settings
+from sla_ray.settings import AgentSettings, BaselineSettings, Budget, Settings
 from sla_ray.state.records import Role
 from sla_ray.validation import validate
 
@@ -38,8 +39,17 @@ def resolve_settings(config: Config) -> Settings:
     )
     readable = tuple(str(_readable(Path(path).expanduser().absolute())) for path in settings.sandbox.read)
     return dataclasses.replace(
-        settings, budget=_with_default_caps(settings), sandbox=dataclasses.replace(settings.sandbox, read=readable)
+        settings,
+        budget=_with_default_caps(settings),
+        sandbox=dataclasses.replace(settings.sandbox, read=readable),
+        baseline=_with_absolute_paths(settings.baseline),
     )
+
+
+def _with_absolute_paths(baseline: BaselineSettings) -> BaselineSettings:
+    paths = {name: path for name in ADAPTERS if (path := getattr(baseline, name, None))}
+    absolute: dict[str, Any] = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items()}
+    return dataclasses.replace(baseline, **absolute)
 
 
 def _with_provider(agent: AgentSettings) -> AgentSettings:
@@ -51,11 +61,11 @@ def _with_provider(agent: AgentSettings) -> AgentSettings:
 def _with_default_caps(settings: Settings) -> Budget:
     """Every run has an end: a budget that could never be reached does not count as one."""
     budget, uses_model = settings.budget, bool(settings.agent.model or settings.advisor.model)
-    if budget.trials or budget.hours or (uses_model and (budget.tokens or budget.usd)):
+    trials_will_end_it = budget.trials and settings.search not in ADAPTERS  # A framework can spend and never submit.
+    if trials_will_end_it or budget.hours or (uses_model and (budget.tokens or budget.usd)):
         return budget
-    return Budget(
-        trials=DEFAULT_BUDGET.trials, tokens=DEFAULT_BUDGET.tokens if uses_model else None, target=budget.target
-    )
+    trials, tokens = budget.trials or DEFAULT_BUDGET.trials, DEFAULT_BUDGET.tokens if uses_model else None
+    return Budget(trials=trials, tokens=tokens, target=budget.target)
 
 
 def _readable(path: Path) -> Path:
@@ -102,7 +112,9 @@ def resolve_routes(settings: Settings, task: Task) -> dict[Role, Route]:
     roles = _roles(settings)
     for key, agent in roles.values():
         _check_agent(key, agent)
-    if settings.agent.name == "tuner":
+    if settings.search in ADAPTERS:
+        launch_for(task, settings)
+    elif settings.agent.name == "tuner":
         knobs, complaints = task.knobs({})
         if complaints or not knobs:
             cause = complaints[0] if complaints else "this task declares no knobs for the tuner (see docs/agents.md)."

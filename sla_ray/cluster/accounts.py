@@ -8,21 +8,20 @@ from contextlib import contextmanager
 from sla_ray.gateway.route import Usage
 from sla_ray.search.loop import Search
 from sla_ray.search.stopping import Stop
-from sla_ray.state.calls import Call
-from sla_ray.state.records import Charge, Status
+from sla_ray.state.records import Charge, Role, Status
 
 
 class Accounts:
     def __init__(self, search: Search) -> None:
         self._search, self._run = search, search.run
         self._numbers = itertools.count()
-        self._calls: dict[int, tuple[Call, str]] = {}
+        self._calls: dict[int, tuple[str, Role, str]] = {}
         self._unsettled: dict[int, Charge] = {}
 
     @contextmanager
-    def open(self, call: Call, model: str) -> Iterator[int]:
+    def open(self, call: str, role: Role, model: str) -> Iterator[int]:
         number = next(self._numbers)
-        self._calls[number] = call, model
+        self._calls[number] = call, role, model
         try:
             yield number
         finally:
@@ -35,11 +34,9 @@ class Accounts:
     def admit(self, call: int, estimate: Usage) -> int | None:
         if self.is_closed:
             return None
-        (caller, model), request = self._calls[call], self._run.history.totals.requests_started + 1
+        (name, role, model), request = self._calls[call], self._run.history.totals.requests_started + 1
         fields = dataclasses.asdict(estimate)
-        charge = Charge(
-            request=request, call=caller.name, role=caller.role, model=model, started=self._run.clock(), **fields
-        )
+        charge = Charge(request=request, call=name, role=role, model=model, started=self._run.clock(), **fields)
         self._run.record(charge)
         self._unsettled[request] = charge
         return request

@@ -4,11 +4,16 @@ import asyncio
 import dataclasses
 import json
 import traceback
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import ray
 
 from sla_ray.agents.agent import ModelAccess
+from sla_ray.baselines.adapters import ADAPTERS, launch_for
+from sla_ray.baselines.bridge import Bridge
+from sla_ray.baselines.framework import Framework
 from sla_ray.cluster.accounts import Accounts
 from sla_ray.cluster.connection import Job
 from sla_ray.cluster.evaluators import EvaluatorPool, pool_size
@@ -28,6 +33,7 @@ from sla_ray.state.run import RunWriter
 
 TUNER = AgentSettings(name="tuner")
 INBOX_SECONDS = 0.25
+SPARE_TOKENS = 16  # For a framework: its own, and those of agents beyond `workers`.
 
 
 class Driver:
@@ -68,7 +74,7 @@ class Driver:
         """One agent call, with a gateway session if it has a model."""
         if call.tuned or not (route := self._routes.get(call.role)):
             return await self._send(call, None)
-        with self._accounts.open(call, route.model) as account:
+        with self._accounts.open(call.name, call.role, route.model) as account:
             async with self._gateway.session(account, route) as session:
                 reply = await self._send(call, ModelAccess(self._gateway.port, session.token))
         if not session.failure:
@@ -76,13 +82,24 @@ class Driver:
         failure = Status.INTERRUPTED if self._accounts.is_closed else Status.PROVIDER_FAILED
         return dataclasses.replace(reply, failure=failure, detail=session.detail)
 
+    @asynccontextmanager
+    async def framework(self, call: str) -> AsyncIterator[Framework]:
+        """An outside framework runs beside the gateway, in a sandbox of this process's."""
+        route, workers = self._routes["worker"], self._settings.workers
+        site = await asyncio.to_thread(self._posting.site)
+        async with AsyncExitStack() as stack:
+            account = stack.enter_context(self._accounts.open(call, "worker", route.model))
+            sessions = (self._gateway.session(account, route) for _ in range(workers + SPARE_TOKENS))
+            access = [ModelAccess(self._gateway.port, (await stack.enter_async_context(s)).token) for s in sessions]
+            yield Framework(site, launch_for(self._task, self._settings), access, workers)
+
     async def _run_search(self) -> Stop:
         task, settings = self._task, self._settings
         secret = (self._run.folder, *map(Path, self._run.header["secret"]))
         self._posting = Posting(ray.put(dataclasses.replace(task, hidden={})), settings.sandbox, secret)
         with_evaluator = dataclasses.replace(self._posting, task=ray.put(task))
         pool = EvaluatorPool(task, with_evaluator, pool_size(task.spec, settings, self._side_by_side), self._run)
-        self._search = Search(task, settings, self._run, agents=self, judge=pool)
+        self._search = (Bridge if settings.search in ADAPTERS else Search)(task, settings, self._run, self, pool)
         self._accounts = Accounts(self._search)
         async with Gateway(self._accounts) as self._gateway:
             chores = asyncio.gather(self._listen(self._search), publish_metrics(self._run, pool))
