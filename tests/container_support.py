@@ -1,10 +1,12 @@
 """A private podman store with one image, made from this machine's own files, and Harbor folders that run in it."""
 
-import contextlib
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -40,26 +42,33 @@ def engine(tmp_path_factory):
     """The variables that lead podman to the store. No container may be left in it."""
     if not (shutil.which("podman") and shutil.which("busybox")):
         pytest.skip("needs podman and busybox")
-    folder = tmp_path_factory.mktemp("podman")
-    runtime = 'runtime = "runc"' if shutil.which("runc") else ""
-    (folder / "containers.conf").write_text(f'[engine]\nevents_logger = "none"\ntmp_dir = "{folder}/tmp"\n{runtime}\n')
-    with contextlib.ExitStack() as stack:
-        state = Path(subprocess.check_output(["mktemp", "-d"], text=True).strip())  # Podman wants a short path.
-        stack.callback(shutil.rmtree, state, ignore_errors=True)
-        storage = f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/store"\nrunroot = "{state}"\n'
-        (folder / "storage.conf").write_text(storage)
-        env = {"CONTAINERS_CONF": f"{folder}/containers.conf", "CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf"}
-        env["SLA_CONTAINER_ENGINE"] = "podman"
-        patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for name, value in env.items():
+    if Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
+        pytest.skip("podman cannot start in the one-user namespace that takes an ordinary user's tests offline")
+    with tempfile.TemporaryDirectory() as short, pytest.MonkeyPatch.context() as patch:  # Podman wants a short path.
+        for name, value in (env := _private_store(Path(short))).items():
             patch.setenv(name, value)
-        _import_image(folder / "root")
+        _import_image(tmp_path_factory.mktemp("image"))
         yield env
-        assert not containers()
+        left = containers()
+        podman("rmi", "--force", IMAGE)
+        for pause in Path(short).rglob("pause.pid"):  # It holds an ordinary user's store open.
+            os.kill(int(pause.read_text()), signal.SIGKILL)
+    assert not left
+
+
+def _private_store(folder):
+    runtime = 'runtime = "runc"' if shutil.which("runc") else ""
+    settings = {
+        "engine": f'[engine]\nevents_logger = "none"\ntmp_dir = "{folder}/tmp"\n{runtime}',
+        "storage": f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/store"\nrunroot = "{folder}/run"',
+    }
+    write_files(folder, settings)
+    env = {"CONTAINERS_CONF": f"{folder}/engine", "CONTAINERS_STORAGE_CONF": f"{folder}/storage"}
+    return env | {"XDG_DATA_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder), "SLA_CONTAINER_ENGINE": "podman"}
 
 
 def _import_image(root):
-    write_files(root, IMAGE_FILES)
+    write_files(root, IMAGE_FILES).chmod(0o755)
     (root / "tmp").mkdir()
     (root / "tmp").chmod(0o1777)
     programs = [shutil.which("busybox"), shutil.which("bash")]

@@ -2,18 +2,18 @@
 
 import os
 import select
-import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
-import psutil
 import pytest
 
 from sla_ray.errors import UserError
 from sla_ray.judging.loading import load_task
 from sla_ray.sandbox.host import check_image
 from sla_ray.sandbox.policy import Policy
+from sla_ray.sandbox.process import SandboxError
 from sla_ray.sandbox.warden import tree
 from sla_ray.state.files import SYMLINK, File
 from tests.container_support import IMAGE, containers, engine, write_files  # noqa: F401
@@ -83,21 +83,30 @@ def test_a_container_is_bounded_and_leaves_nothing(sandbox, script, limits, endi
 @pytest.mark.parametrize("victim", ["harness", "supervisor", "everything below the head"])
 def test_nothing_is_left_after_kill_9(victim):
     others = tree.children(os.getpid())
-    with (
-        no_process_left() as alive,
-        subprocess.Popen([sys.executable, "-c", HARNESS], stdout=subprocess.PIPE) as harness,
-    ):
-        folder = harness.stdout.readline().strip()
+    with no_process_left() as alive:
+        harness = subprocess.Popen([sys.executable, "-c", HARNESS], stdout=subprocess.PIPE, text=True)
+        with harness.stdout:
+            folder = Path(harness.stdout.readline().strip())
         assert len(containers()) == 1 and alive("sleep")
         if victim == "supervisor":
-            [client] = [process for process in alive("podman") if "run" in process.cmdline()]
-            psutil.Process(client.ppid()).send_signal(signal.SIGKILL)
+            alive("conmon")[0].parent().kill()
             wait_for(lambda: not containers(), 60)
         if victim == "everything below the head":
             tree.sweep(sparing=others)
         harness.kill()
-        wait_for(lambda: not os.path.exists(folder), 60)  # noqa: PTH110 - bytes
+        harness.wait()
+        wait_for(lambda: not folder.exists(), 60)
         assert not containers()
+
+
+def test_an_engines_failure_is_not_the_commands(sandbox):
+    assert run(sandbox, "exit 125").code == 125
+    work = sandbox.new_folder("work")
+    with (
+        sandbox.start("true", Policy(work, write=(work,), image=IMAGE, aliases={work: "/etc/canary"})) as process,
+        pytest.raises(SandboxError, match=r"did not start: .*/etc/canary"),
+    ):
+        process.communicate(timeout=60)
 
 
 def test_a_task_is_built_and_evaluated_in_its_image(score, tmp_path):

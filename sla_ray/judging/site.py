@@ -79,13 +79,13 @@ class Site:
         env = {"SLA_CANDIDATE": str(candidate), "SLA_PYTHON": sys.executable}
         env |= {"SLA_CACHE": str(cache)} if cache else {}
         public = self.public_policy(folder, writable=True, env=env, gpu=True)
-        image = None if self.task.spec.serve else public.image  # One that serves needs this Python, and only directs.
+        if public.image and self.task.spec.serve:  # It needs this Python, and only directs what runs in the image.
+            public = dataclasses.replace(public, image=None, env=env)
         return dataclasses.replace(
             public,
-            read=(*public.read, *(() if image else own_code()), *map(Path, self.task.spec.read)),
+            read=(*public.read, *(() if public.image else own_code()), *map(Path, self.task.spec.read)),
             write=(folder, candidate, *([cache] if cache else [])),
             hide=self.secret,
-            image=image,
             aliases=self._at_workdir(candidate),
         )
 

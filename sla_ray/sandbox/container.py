@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 
 from sla_ray.sandbox.engine import engine_environment, engine_with
 from sla_ray.sandbox.policy import Policy, access_changes
-from sla_ray.sandbox.warden.container import DOOR
+from sla_ray.sandbox.warden.container import BELL, DOOR
 from sla_ray.sandbox.warden.launch import Launch
 
 CALL, PYTHON = "/.sla/call", "/.sla/python"
@@ -56,11 +56,11 @@ def _start_script(argv: list[str], policy: Policy) -> str:
     """In a file, so that no token shows in a command line. The shell stays, as the first process, to reap orphans."""
     lines = [_bridge_command(policy.port)] if policy.port else []
     lines += [ENTER_HOME, 'export LANG="${LANG:-C.UTF-8}"']
-    lines += [f'export PATH={shlex.quote(str(folder))}:"$PATH"' for folder in reversed(policy.path)]
     lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in policy.env.items()]
+    lines += [f'export PATH={shlex.quote(str(folder))}:"$PATH"' for folder in reversed(policy.path)]
     if policy.cwd in (*policy.read, *policy.write):
         lines.append(f"cd {shlex.quote(policy.aliases.get(policy.cwd, str(policy.cwd)))} || exit")
-    return "\n".join([*lines, f"(exec {shlex.join(argv)})", "exit\n"])
+    return "\n".join([*lines, f"echo > {CALL}/{BELL}", f"(exec {shlex.join(argv)})", "exit\n"])
 
 
 def _mounts(policy: Policy, scratch: Path) -> list[Mount]:

@@ -87,7 +87,11 @@ class Process:
         `serve` maps other descriptors to what to do when they are readable. A handler returns False to be dropped.
         """
         ending, stdout, stderr = self.pump(stdin, timeout, idle_timeout, max_output, until, serve or {})
-        return self.stop(ending)._replace(stdout=bytes(stdout), stderr=bytes(stderr))
+        try:
+            return self.stop(ending)._replace(stdout=bytes(stdout), stderr=bytes(stderr))
+        except SandboxError as error:
+            said = stderr.strip()[-2000:].decode(errors="replace")
+            raise SandboxError(f"{error}: {said}" if said else str(error)) from None
 
     def pump(
         self,
@@ -146,6 +150,9 @@ class Process:
     def stop(self, reason: Ending = "stopped") -> Completed:
         """End the tree if it still runs. Returns once its last process is gone."""
         if self._completed is None:
+            if reason == "output_limit":  # A container engine does not stop while it is stuck writing.
+                self.stdout.close()
+                self.stderr.close()
             self.control.shutdown(socket.SHUT_WR)
             report = marshal.loads(self.control.recv(MAX_MESSAGE) or marshal.dumps("its supervisor was killed"))
             if isinstance(report, str):

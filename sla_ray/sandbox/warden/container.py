@@ -10,7 +10,7 @@ import time
 from sla_ray.sandbox.warden import tree
 from sla_ray.sandbox.warden.launch import Launch
 
-DOOR = "door"
+DOOR, BELL = "door", "bell"  # In the scratch folder, which the container sees.
 PAUSE, MOST_PAUSES = 0.02, 500
 
 
@@ -18,6 +18,12 @@ def stop_when_asked(control: int) -> None:
     """SIGTERM, from the warden, then has the effect of the owner letting go."""
     line = socket.socket(fileno=os.dup(control))
     signal.signal(signal.SIGTERM, lambda *_: line.shutdown(socket.SHUT_RD))
+
+
+def hang_bell(launch: Launch) -> int:
+    """Readable once the command has started. Without it, an engine's failure would pass for the command's."""
+    os.mkfifo(bell := f"{launch.scratch}/{BELL}")
+    return os.open(bell, os.O_RDWR)
 
 
 def open_door(launch: Launch) -> socket.socket:

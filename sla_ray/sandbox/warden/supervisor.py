@@ -44,6 +44,7 @@ def _run(launch: Launch, fds: list[int], control: int) -> Report:
 
 def _run_container(launch: Launch, fds: list[int], control: int) -> Report:
     container.stop_when_asked(control)
+    bell = container.hang_bell(launch)
     way_out = (container.open_door(launch), fds.pop()) if launch.port else None
     client, _ = _start(launch, fds)
     try:
@@ -54,6 +55,8 @@ def _run_container(launch: Launch, fds: list[int], control: int) -> Report:
         container.end(launch, os.pidfd_open(client))
     report = _finish(client, ending, seconds)
     container.wait_for_helpers()
+    if ending == "exited" and not select.select([bell], [], [], 0)[0]:
+        raise OSError("its container did not start")
     return report
 
 
