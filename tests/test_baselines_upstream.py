@@ -11,6 +11,7 @@ from tests.scripted_model import KEY, Say, ScriptedModel, Shell
 from tests.support import cli, no_process_left, start_cli, toy_task, wait_for
 
 KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
+HEARTBEAT = "After planning, continue optimizing."  # With this CORAL resumes an agent after a score.
 # A line of EvoX's first search strategy, and what the scripted one does before it.
 ADDING, ANNOUNCE = "self.programs[program.id] = program", 'print("The new strategy holds", program.solution); '
 
@@ -60,7 +61,7 @@ def test_coral_agents_submit_until_they_are_stopped(tmp_path, agent):
     with ScriptedModel(script) as model, no_process_left():
         arguments += [f"task_dir={toy_task(tmp_path / 'task')}", f"agent={agent}", f"agent.base_url={model.url}"]
         with start_cli(*arguments, "workers=2", "budget.hours=0.05", cwd=tmp_path, env=KEYS) as process:
-            wait_for(lambda: process.poll() is not None or any("Heartbeat" in r.text for r in model.requests))
+            wait_for(lambda: process.poll() is not None or any(HEARTBEAT in r.text for r in model.requests))
             cli("stop", "run", cwd=tmp_path)
             output, _ = process.communicate(timeout=60)
     assert process.returncode == 0 and "user's request" in output, output
@@ -68,6 +69,7 @@ def test_coral_agents_submit_until_they_are_stopped(tmp_path, agent):
     scored = run.trials.dropna(subset="score")
     assert len(scored) and run.best.score == scored.score.min() < 1000
     assert all(summary == f"Try {score:g}" for summary, score in zip(scored.summary, scored.score, strict=True))
+    assert any(HEARTBEAT in r.text for r in model.requests)
     assert all(any(f"agent-{n}" in r.text and "Make the number" in r.text for r in model.requests) for n in (1, 2))
     assert tokens(run) >= model.total.tokens > 0  # What `stop` cut off is charged at an estimate.
 

@@ -26,7 +26,7 @@ def launch(task: Task, settings: Settings) -> Launch:
         "agents": {"count": settings.workers, "runtime": RUNTIMES[agent.name], "model": agent.model, "research": False},
         "run": {"session": "local", "verbose": True},
     }
-    description = render("task", task=task).replace("${", r"\${")  # CORAL reads it with OmegaConf.
+    description = render("task", task=task).replace("${", "$ {")  # CORAL would expand it, escaped or not.
     files = {
         "task.yaml": config_file(config, settings, {"task": {"name": task.spec.name, "description": description}}),
         "eval/grader.py": from_kit("coral_grader.py"),
