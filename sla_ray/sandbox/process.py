@@ -150,9 +150,6 @@ class Process:
     def stop(self, reason: Ending = "stopped") -> Completed:
         """End the tree if it still runs. Returns once its last process is gone."""
         if self._completed is None:
-            if reason == "output_limit":  # A container engine does not stop while it is stuck writing.
-                self.stdout.close()
-                self.stderr.close()
             self.control.shutdown(socket.SHUT_WR)
             report = marshal.loads(self.control.recv(MAX_MESSAGE) or marshal.dumps("its supervisor was killed"))
             if isinstance(report, str):

@@ -11,7 +11,8 @@ from sla_ray.sandbox.warden import tree
 from sla_ray.sandbox.warden.launch import Launch
 
 DOOR, BELL = "door", "bell"  # In the scratch folder, which the container sees.
-PAUSE, MOST_PAUSES = 0.02, 500
+START_SECONDS = 20
+PAUSE, MOST_PAUSES = 0.02, 150
 
 
 def stop_when_asked(control: int) -> None:
@@ -41,17 +42,16 @@ def pass_listener_on(door: socket.socket, relay: int, client: int, control: int)
                 outside.detach()  # It stays open until we exit: that is how the relay knows.
 
 
-def end(launch: Launch, client: int) -> None:
-    """An engine that is killed at work leaves debris. So let it finish, even if it is only now making the container."""
-    deadline = time.monotonic() + PAUSE * MOST_PAUSES
-    while time.monotonic() < deadline:
-        has_exited = select.select([client], [], [], PAUSE)[0]
-        if remove(launch) or has_exited:
-            return
+def end(launch: Launch, client: int, bell: int) -> None:
+    """An engine that is killed while it makes a container leaves debris, so it gets to finish that first."""
+    select.select([bell, os.pidfd_open(client)], [], [], START_SECONDS)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(client, signal.SIGKILL)  # Stuck on output that nobody reads, it would hold up the removal.
+    remove(launch)
 
 
 def wait_for_helpers() -> None:
-    for _ in range(MOST_PAUSES // 5):
+    for _ in range(MOST_PAUSES):
         with contextlib.suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
         if not tree.children(os.getpid()):
@@ -59,12 +59,5 @@ def wait_for_helpers() -> None:
         time.sleep(PAUSE)
 
 
-def remove(launch: Launch) -> bool:
-    """True if there was a container."""
-    output, far_end = os.pipe()
-    redirect = [(os.POSIX_SPAWN_DUP2, far_end, 1)]
-    engine = os.posix_spawn(launch.removal[0], launch.removal, launch.env, file_actions=redirect)
-    os.close(far_end)
-    os.waitpid(engine, 0)
-    with open(output, "rb", buffering=0) as said:
-        return bool(select.select([said], [], [], 0)[0] and said.read(1))
+def remove(launch: Launch) -> None:
+    os.waitpid(os.posix_spawn(launch.removal[0], launch.removal, launch.env), 0)

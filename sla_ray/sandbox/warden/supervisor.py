@@ -52,7 +52,7 @@ def _run_container(launch: Launch, fds: list[int], control: int) -> Report:
             container.pass_listener_on(*way_out, client, control)
         ending, seconds = _watch(client, [], control, launch.memory)
     finally:
-        container.end(launch, os.pidfd_open(client))
+        container.end(launch, client, bell)
     report = _finish(client, ending, seconds)
     container.wait_for_helpers()
     if ending == "exited" and not select.select([bell], [], [], 0)[0]:
