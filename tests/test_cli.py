@@ -66,7 +66,7 @@ def test_fifteen_lanes_run_at_once_and_the_folder_has_one_owner(tmp_path):
 
 def test_each_gpu_has_one_evaluation_at_a_time_and_workers_have_none(tmp_path):
     evaluate = """start=$(date +%s.%N); sleep 0.3; read v < $SLA_CANDIDATE/value
-    echo "{\\"score\\": $v, \\"metrics\\": {\\"gpu\\": $CUDA_VISIBLE_DEVICES, \\"span\\": [$start, $(date +%s.%N)]}}" """
+    printf '{"score": %s, "metrics": {"gpu": %s, "span": [%s, %s]}}' $v $CUDA_VISIBLE_DEVICES $start $(date +%s.%N)"""
     task = toy_task(tmp_path / "task", evaluate=evaluate, gpus=1, cpus=0.5)
     worker = f'[ -z "$CUDA_VISIBLE_DEVICES" ] && echo $SLA_CALL > a.py && sla-check && {COUNT_DOWN}'
     cli(

@@ -238,6 +238,14 @@ def test_a_lucky_measurement_is_neither_promoted_nor_recorded(tmp_path):
     assert "Noise floor" in run.prompts("advisor")[0]
 
 
+def test_a_gain_is_found_although_the_machine_has_slowed_down(tmp_path):
+    def evaluator(changes):
+        return Verdict(status=Status.VALID, score=value_of(changes) * (1.3 if run.calls else 1))
+
+    run = Simulation(tmp_path, lambda call: submit(900), evaluator=evaluator, task=toy(noisy=True))
+    assert run.run(workers=1, trials=1).trials[0].promoted
+
+
 def test_scores_from_another_device_are_never_compared(tmp_path):
     def on(device):
         return lambda changes: Verdict(status=Status.VALID, score=value_of(changes), device=device)

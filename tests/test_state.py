@@ -1,5 +1,6 @@
 """The journal, tables, store and checkouts."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -121,6 +122,15 @@ def test_damage_before_the_end_is_reported_not_skipped(tmp_path):
     (tmp_path / "journal.jsonl").write_bytes(b"x" + (tmp_path / "journal.jsonl").read_bytes())
     with pytest.raises(UserError, match="damaged at byte 0"):
         RunReader(tmp_path)
+
+
+def test_time_between_sessions_does_not_count(tmp_path):
+    Simulation(tmp_path)
+    events = {10: "started", 12: "steer", 15: "finished", 900: "steer", 990: "started", 992: "failed"}
+    for time, kind in events.items():
+        with contextlib.closing(RunWriter(tmp_path, clock=lambda time=time: time)) as writer:
+            writer.note(kind, "")
+    assert RunReader(tmp_path).history.totals.seconds == 7
 
 
 def test_a_folder_has_one_owner(tmp_path):

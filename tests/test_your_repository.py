@@ -99,7 +99,7 @@ def test_a_candidate_cannot_switch_off_the_checks(score, guide, files, status, f
 
 
 def test_the_candidate_is_imported_although_the_original_is_installed_editable(tmp_path, score):
-    check = "import lib, dependency\nprint('cost:', lib.COST, 'accuracy =', lib.ACCURACY * open('data').read().count('x'))\n"
+    check = "import lib, dependency\nprint('cost:', lib.COST, 'accuracy =', lib.ACCURACY * len(open('data').read()))"
     files = {"code/lib.py": "COST, ACCURACY = 5, 1\n", "check.py": check, "data": "x", ".gitignore": ".venv\n"}
     repository = commit_all(tmp_path / "repo", files)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", repository / ".venv"], check=True)

@@ -1,6 +1,6 @@
 """How often noise is promoted, and a real gain missed: python -m experiments.benchmarks.confirmation
 
-Each measurement really times a loop of a few milliseconds, while other processes compete for the cores. Each round
+Each measurement is the best of five real timings of a loop, while other processes compete for the cores. Each round
 goes through the search's own scorer: a first measurement, the choice of whether to confirm, and the paired test.
 """
 
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 from sla_ray.state.files import Changes
@@ -23,9 +24,7 @@ BURSTS = "import random, time\nwhile True: sum(range(random.randrange(10**6))); 
 
 
 def cpu_time_of(work: float) -> float:
-    started = time.thread_time()
-    sum(range(int(work * 150)))
-    return time.thread_time() - started
+    return min(timeit.repeat(lambda: sum(range(int(work * 40))), timer=time.thread_time, number=1, repeat=5))
 
 
 def promotions(work: float, rounds: int, added_noise: float) -> tuple[float, float, float]:
@@ -51,19 +50,14 @@ def promotions(work: float, rounds: int, added_noise: float) -> tuple[float, flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=500)
-    parser.add_argument("--noise", type=float, default=0.03, help="Gaussian noise is added to reach this in all")
+    parser.add_argument("--noise", type=float, default=0.03, help="Gaussian, on top of the machine's own")
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         for _ in range(os.cpu_count() or 1):
             stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", BURSTS])).kill)
-        _, own_noise, _ = promotions(1000, 40, 0)
-        added = max(0, options.noise**2 - own_noise**2) ** 0.5
-        print(f"The machine's own noise is {own_noise:.1%}; {added:.1%} is added.")
         for name, work in (("Equal code", 1000), ("A true 5% gain", 950)):
-            share, noise, count = promotions(work, options.rounds, added)
-            print(
-                f"{name}: promoted in {share:.1%} of {options.rounds} rounds; noise {noise:.1%}, {count:.0f} measurements"
-            )
+            share, noise, count = promotions(work, options.rounds, options.noise)
+            print(f"{name}: promoted in {share:.1%} of rounds; noise {noise:.1%}, {count:.0f} measurements a round")
 
 
 if __name__ == "__main__":

@@ -55,9 +55,7 @@ def main() -> None:
         trials = sla_ray.load(folder / "run").trials.tail(options.trials)
     assert (trials.status == "valid").all()
     seconds = (trials.finished - trials.started).median().total_seconds()
-    print(
-        f"{seconds:.2f} s a trial, {seconds / copy:.2f}x one plain copy; the run folder grows {growth / 1e3:.0f} KB a trial"
-    )
+    print(f"{seconds:.2f} s a trial, {seconds / copy:.2f}x one plain copy; the run grows {growth / 1e3:.0f} KB a trial")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from sla_ray import tasks
@@ -53,16 +54,18 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
+    tokenizer = Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json")).compile()
+
+    def count(text: str) -> int:
+        return len(tokenizer.encode(text).ids)
+
     sla, react = prompts("sla", options.trials), prompts("react", options.trials)["worker"]
     for name, texts in (("sla, Advisor", sla["advisor"]), ("sla, Worker", sla["worker"]), ("react", react)):
-        early, late = (
-            len(tokenizer.encode(texts[len(texts) * n // options.trials - 1])) for n in (100, options.trials)
-        )
+        early, late = (count(texts[len(texts) * n // options.trials - 1]) for n in (100, options.trials))
         print(f"{name}: {early:,} tokens at trial 100, {late:,} at {options.trials:,}: {late / early:.2f}x", flush=True)
 
     full = prompts("full_history", max(ITERATIONS))["worker"]
-    totals = (itertools.accumulate(map(len, tokenizer.encode_batch(texts))) for texts in (full, react[: len(full)]))
+    totals = (itertools.accumulate(map(count, texts)) for texts in (full, react[: len(full)]))
     ratios = [whole / bounded for whole, bounded in zip(*totals, strict=True)]
     print("full_history over react:", ", ".join(f"{ratios[n - 1]:.1f}x at {n}" for n in ITERATIONS))
     if options.plot:

@@ -9,9 +9,7 @@ def act(call: Call, desk: Desk) -> Reply:
     if call.role == "advisor":
         env["SLA_LANES"] = ",".join(map(str, call.lanes))
     if desk.model:
-        env |= {"ANTHROPIC_BASE_URL": desk.model.url, "ANTHROPIC_API_KEY": desk.model.token}
-        env |= {"OPENAI_BASE_URL": f"{desk.model.url}/v1", "OPENAI_API_KEY": desk.model.token}
-        env["SLA_MODEL"] = desk.settings.model or ""
+        env |= desk.model.environment | {"SLA_MODEL": desk.settings.model or ""}
     completed = desk.run(desk.settings.command or "", call.prompt.text.encode(), env)
     error = None if completed.ok else completed.explain()
     if error and any(sign in error for sign in ("No such file", "not found", "Permission denied", "cannot open")):

@@ -82,8 +82,7 @@ class Framework:
             "kit", {**self._launch.files, **tokens, "bin/sla-agent": from_kit("sla-agent")}
         ).folder
         places = {"SLA_WORKSPACE": str(workspace.folder), "SLA_KIT": str(kit), "SLA_OUTBOX": str(self._outbox)}
-        env = {"ANTHROPIC_BASE_URL": own.url, "ANTHROPIC_API_KEY": own.token}
-        env |= {"OPENAI_BASE_URL": f"{own.url}/v1", "OPENAI_API_KEY": own.token}
+        env = own.environment
         policy = self._site.public_policy(workspace.folder, writable=True).plus(
             read=[kit, self._hatch.folder, *self._launch.read],
             write=[self._hatch.requests, self._outbox],

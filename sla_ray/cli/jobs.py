@@ -48,11 +48,9 @@ def plan_start(folder: Path, config: Config, task: Task, source: Path | None) ->
 
 def session(config: Config, settings: Settings) -> dict[str, Any]:
     """For the record. Paths are absolute in it, so that a resume can be typed anywhere."""
+    resolved = dataclasses.asdict(settings)
     kept = {key: value for key, value in config.items() if key not in NOT_SETTINGS}
-    return {
-        "config": kept | {"sandbox": dataclasses.asdict(settings.sandbox)},
-        "settings": dataclasses.asdict(settings),
-    }
+    return {"config": kept | {key: resolved[key] for key in ("sandbox", "baseline")}, "settings": resolved}
 
 
 def with_absolute_budget(config: Config, spent: Totals) -> Config:

@@ -49,6 +49,7 @@ COMMANDS = {
 
 
 def main() -> int:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = sys.argv[1:]
     if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
         print(__doc__)

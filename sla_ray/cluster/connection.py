@@ -87,8 +87,15 @@ def running_ray(settings: RaySettings, workers: int) -> Iterator[Cluster]:
     others = tree.children(os.getpid())
     with theirs, (log := ray_folder / "head.log").open("wb") as output:
         command = [sys.executable, "-m", "sla_ray.cluster.head"]
-        options = {"stdin": theirs.fileno(), "stdout": output, "stderr": output, "cwd": ray_folder}
-        head = subprocess.Popen(command, env=env, start_new_session=True, **options)  # type: ignore[call-overload]
+        head = subprocess.Popen(
+            command,
+            stdin=theirs.fileno(),
+            stdout=output,
+            stderr=output,
+            cwd=ray_folder,
+            env=env,
+            start_new_session=True,
+        )
     try:
         yield Cluster(ours, log)
     finally:

@@ -67,9 +67,8 @@ def _connect(opening: Opening) -> str | None:
 def _start_driver(job: Job, inbox: "queue.Queue[Any]") -> Any:
     from sla_ray.cluster.remote import DriverActor, actor_name, this_node
 
-    driver = DriverActor.options(name=actor_name(job.folder.name, "driver"), scheduling_strategy=this_node()).remote(
-        job
-    )  # type: ignore[attr-defined]
+    options = {"name": actor_name(job.folder.name, "driver"), "scheduling_strategy": this_node()}
+    driver = DriverActor.options(**options).remote(job)  # type: ignore[attr-defined]
     ended = driver.drive.remote().future()
     ended.add_done_callback(lambda _: inbox.put(Ended(job.folder, ended.exception() and str(ended.exception()))))
     return driver

@@ -1,7 +1,7 @@
 """Decides whether a would-be best really beats the incumbent, by fresh measurements in interleaved pairs.
 
-It is a sequential paired t-test. Each look spends so little of the error budget that equal code is promoted less than
-once in a hundred times; a clear winner or loser takes four pairs, and only a close call takes them all.
+It is a sequential t-test on the trimmed mean of the pairs, since timings have outliers. Each look spends so little of
+the error budget that equal code is promoted less than once in a hundred times. Only a close call takes all the pairs.
 """
 
 import math
@@ -14,9 +14,10 @@ from scipy.special import stdtrit
 
 from sla_ray.state.records import Comparison, Status, Verdict
 
-FIRST_LOOK, MAX_PAIRS = 4, 30
-ERROR_PER_LOOK = 0.0005
-GIVE_UP_BELOW = {4: 0.0, 10: 0.8, 16: 1.5, 22: 2.2}  # The t statistic, from this many pairs on.
+FIRST_LOOK, MAX_PAIRS = 4, 40
+ERROR_PER_LOOK = 0.0004
+TRIMMED = 0.15  # Of the pairs, at each end.
+GIVE_UP_BELOW = {4: -0.3, 8: 0.3, 14: 0.8, 22: 1.5, 30: 2.2}  # The t statistic, from this many pairs on.
 
 Side = Literal["challenger", "incumbent"]
 
@@ -44,13 +45,12 @@ def _look(challenger: list[float], incumbent: list[float], sign: int) -> Compari
     """None while it is too early to tell."""
     pairs, scale = len(challenger), abs(statistics.median(incumbent)) or 1.0
     gains = [sign * (new - old) / scale for new, old in zip(challenger, incumbent, strict=True)]
-    gain, spread = statistics.fmean(gains), statistics.stdev(gains)
-    error = spread / math.sqrt(pairs)
-    confirmed = bool(gain > stdtrit(pairs - 1, 1 - ERROR_PER_LOOK) * error)
+    gain, error, freedom = _trimmed_mean(gains)
+    confirmed = bool(gain > stdtrit(freedom, 1 - ERROR_PER_LOOK) * error)
     hopeless = gain <= max(t for since, t in GIVE_UP_BELOW.items() if since <= pairs) * error
     if not (confirmed or hopeless or pairs >= MAX_PAIRS):
         return None
-    margin = float(stdtrit(pairs - 1, 0.975)) * error
+    margin = float(stdtrit(freedom, 0.975)) * error
     return Comparison(
         pairs=pairs,
         challenger_score=statistics.median(challenger),
@@ -58,6 +58,14 @@ def _look(challenger: list[float], incumbent: list[float], sign: int) -> Compari
         gain=gain,
         gain_low=gain - margin,
         gain_high=gain + margin,
-        noise=spread / math.sqrt(2),
+        noise=statistics.stdev(gains) / math.sqrt(2),
         confirmed=confirmed,
     )
+
+
+def _trimmed_mean(values: list[float]) -> tuple[float, float, int]:
+    """With its standard error and degrees of freedom, by Yuen's method."""
+    cut = int(TRIMMED * len(values))
+    kept = sorted(values)[cut : len(values) - cut]
+    squares = statistics.variance([kept[0], kept[-1]] * cut + kept) * (len(values) - 1)
+    return statistics.fmean(kept), math.sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1

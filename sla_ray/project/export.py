@@ -60,7 +60,8 @@ def to_branch(run: RunReader, branch: str, repository: Path | None) -> tuple[Pat
 
 def _origin(run: RunReader, repository: Path | None) -> dict[str, Any]:
     recorded = run.store.files(run.header["trees"]["hidden"]).get(ORIGIN)
-    origin = json.loads(recorded.data) if recorded else {"commit": "HEAD", "prefix": "", "uncommitted": []}
+    origin: dict[str, Any] = {"commit": "HEAD", "prefix": "", "uncommitted": []}
+    origin |= json.loads(recorded.data) if recorded else {}
     place = repository or origin.get("repository")
     if not place:
         raise UserError("This task did not come from `init`, so name the repository too: repo=PATH.")

@@ -77,7 +77,9 @@ def python_paths() -> tuple[Path, ...]:
         paths.add((Path(sys.executable).parent / Path(sys.executable).readlink()).parent)
     if site.getusersitepackages() in sys.path:
         paths.add(Path(site.getusersitepackages()))
-    return tuple(paths - {Path("/")})
+    # A Python that was installed straight into the home folder must not open all of it.
+    homes = {Path(site.getuserbase()), Path(site.getuserbase()).parent}
+    return (*(paths - homes - {Path("/")}), *(home / part for home in paths & homes for part in ("bin", "lib")))
 
 
 def without_keys() -> dict[str, str]:

@@ -12,6 +12,7 @@ from sla_ray.state.records import Comparison, Status, Trial, Verdict
 from sla_ray.state.run import RunWriter
 
 EVALUATION_ATTEMPTS = 3
+MAX_DRIFT = 0.5  # A share of the score.
 
 
 class Judge(Protocol):
@@ -71,10 +72,11 @@ class Scorer:
             verdict = await self._evaluate(trial.candidate)
             if not self._spec.noisy:
                 return self._conclude(trial, verdict, self._beats(verdict.score, self._history.best.score))
-            if not self._is_contender(verdict):
+            incumbent = self._history.best
+            if not await self._is_contender(verdict):
                 return self._conclude(trial, verdict, is_best=False)
             async with self._one_challenger:
-                if not self._is_contender(verdict):  # The best has moved on while this one waited.
+                if self._history.best != incumbent and not await self._is_contender(verdict):
                     return self._conclude(trial, verdict, is_best=False)
                 verdict = await self._confirm(verdict, self._history.best.candidate)
                 is_best = verdict.score is not None and self._history.comparisons.tail(1)[0].confirmed
@@ -113,13 +115,16 @@ class Scorer:
         self._run.record(dataclasses.replace(result, challenger=verdict.candidate, incumbent=incumbent))
         return dataclasses.replace(verdict, score=result.challenger_score)
 
-    def _is_contender(self, verdict: Verdict) -> bool:
-        """Within the noise of the best, as it was recorded or as it last measured: machines drift."""
-        best = self._history.best
-        bars = [best.score]
-        bars += [last.incumbent_score for last in self._history.comparisons.tail(1) if last.incumbent == best.candidate]
-        slack = self._spec.sign * abs(best.score) * (self._history.noise or 0) / 2
-        return any(self._beats(verdict.score, bar - slack) for bar in bars)
+    async def _is_contender(self, verdict: Verdict) -> bool:
+        """Within the noise of the best, as it was recorded or, since machines drift, as it measures now."""
+        best, noise = self._history.best, self._history.noise or 0
+
+        def comes_within(share: float, score: float | None) -> bool:
+            return score is not None and self._beats(verdict.score, score - self._spec.sign * share * abs(score))
+
+        if comes_within(noise, best.score):
+            return True
+        return comes_within(MAX_DRIFT, best.score) and comes_within(noise, (await self._evaluate(best.candidate)).score)
 
     def _was_submitted(self, candidate: str) -> bool:
         return candidate == self._run.seed or self._history.trials.find("candidate", candidate) is not None

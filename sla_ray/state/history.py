@@ -76,9 +76,10 @@ class History:
         self.usage: Table[Charge] = self.tables["usage"]
 
     def apply(self, record: Record, time: float) -> None:
-        if not (isinstance(record, Event) and record.kind == "started"):
-            self.totals.seconds += max(0.0, time - self.totals.last_time)
-        self.totals.last_time = time
+        kind = record.kind if isinstance(record, Event) else None
+        if kind not in ("steer", "changed"):  # These may come between sessions, when the clock stands still.
+            self.totals.seconds += max(0.0, time - self.totals.last_time) if kind != "started" else 0
+            self.totals.last_time = time
         if isinstance(record, Trial | Advice | Charge) and not self._track(record):
             return
         self.tables[TABLE_OF[type(record)]].append(record)

@@ -65,3 +65,4 @@ class Journal:
 
     def close(self) -> None:
         os.close(self._fd)
+        self._fd = -1  # A late record must fail, not land in whatever file gets the number next.

@@ -10,7 +10,8 @@ def advice_schema(prompt: Prompt) -> Json | None:
     """None where the Advisor may ask for a page of the record instead, which the schema would rule out."""
     if READ_REQUEST in prompt.situation:
         return None
-    assignment = _record(lane={"type": "integer"}, direction={"type": "string"}, proposal={"type": "string"})
+    text = {"type": "string"}
+    assignment = _record(lane={"type": "integer"}, direction=text, proposal=text, tuner={"type": "boolean"})
     return _record(assignments={"type": "array", "items": assignment})
 
 
