@@ -39,7 +39,7 @@ class Metered(Simulation):
 
     async def call(self, call):
         accounts = Accounts(self.search)
-        with accounts.open(call, self.agent.model) as account:
+        with accounts.open(call.name, call.role, self.agent.model) as account:
             async with Gateway(accounts) as gateway, gateway.session(account, self.route) as session:
                 access = ModelAccess(gateway.port, session.token)
                 return await asyncio.to_thread(Workshop(self.site).carry_out, call, self.agent, access, self.evaluator)

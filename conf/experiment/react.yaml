@@ -3,4 +3,4 @@ runs: [agent=api, agent.model=gpt-5.5, "search=react,full_history"]
 published:
   runs: [task=python_speedup, budget.trials=40, budget.tokens=5e7, "seed=0,1,2"]
 smoke:
-  runs: [task=python_speedup, budget.trials=3]
+  runs: [task=vliw, budget.trials=3]

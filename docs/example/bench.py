@@ -1,4 +1,4 @@
 from textstats import distinct
 
-words = [f"word{n * n % 9973}" for n in range(15_000)]
+words = [f"word{n * n % 4999}" for n in range(6000)]
 print(len(distinct(words)), distinct(words)[-1])

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,7 +96,9 @@ class EvaluatorActor:
         return self._evaluator.evaluate(candidate)
 
     def compare(self, challenger: Built, incumbent: Built) -> Comparison | Verdict:
-        from sla_ray.judging.confirmation import confirm  # It brings SciPy, which only timed tasks need.
+        # It brings SciPy, which only timed tasks need.
+        from sla_ray.judging.confirmation import MAX_PAIRS, PAIRS_FOR_NOISE, confirm
 
         sides = {"challenger": challenger, "incumbent": incumbent}
-        return confirm(lambda side: self._evaluator.evaluate(sides[side], "confirm"), self._site.task.spec.sign)
+        pairs, sign = PAIRS_FOR_NOISE if challenger == incumbent else MAX_PAIRS, self._site.task.spec.sign
+        return confirm(lambda side: self._evaluator.evaluate(sides[side], "confirm"), sign, random.Random(), pairs)

@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 from sla_ray.state.records import Comparison, Status, Verdict
 
 FIRST_LOOK, MAX_PAIRS = 4, 40
+PAIRS_FOR_NOISE = 6  # When a candidate is compared with itself.
 ERROR_PER_LOOK = 0.0004
 TRIMMED = 0.15  # Of the pairs, at each end.
 GIVE_UP_BELOW = {4: -0.3, 8: 0.3, 14: 0.8, 22: 1.5, 30: 2.2}  # The t statistic, from this many pairs on.
@@ -22,10 +23,12 @@ GIVE_UP_BELOW = {4: -0.3, 8: 0.3, 14: 0.8, 22: 1.5, 30: 2.2}  # The t statistic,
 Side = Literal["challenger", "incumbent"]
 
 
-def confirm(measure: Callable[[Side], Verdict], sign: int, chance: random.Random | None = None) -> Comparison | Verdict:
+def confirm(
+    measure: Callable[[Side], Verdict], sign: int, chance: random.Random, max_pairs: int = MAX_PAIRS
+) -> Comparison | Verdict:
     """The comparison, or a verdict with no score if a measurement failed."""
     scores: dict[Side, list[float]] = {"challenger": [], "incumbent": []}
-    order, chance = list(scores), chance or random.Random()
+    order = list(scores)
     while True:
         chance.shuffle(order)  # So that neither side gains from going first, or from a periodic load.
         for side in (*order, *reversed(order)):
@@ -37,18 +40,18 @@ def confirm(measure: Callable[[Side], Verdict], sign: int, chance: random.Random
                 return verdict
             scores[side].append(verdict.score)
         challenger, incumbent = scores.values()
-        if len(challenger) >= FIRST_LOOK and (comparison := _look(challenger, incumbent, sign)):
+        if len(challenger) >= FIRST_LOOK and (comparison := _look(challenger, incumbent, sign, max_pairs)):
             return comparison
 
 
-def _look(challenger: list[float], incumbent: list[float], sign: int) -> Comparison | None:
+def _look(challenger: list[float], incumbent: list[float], sign: int, max_pairs: int) -> Comparison | None:
     """None while it is too early to tell."""
     pairs, scale = len(challenger), abs(statistics.median(incumbent)) or 1.0
     gains = [sign * (new - old) / scale for new, old in zip(challenger, incumbent, strict=True)]
     gain, error, freedom = _trimmed_mean(gains)
     confirmed = bool(gain > stdtrit(freedom, 1 - ERROR_PER_LOOK) * error)
     hopeless = gain <= max(t for since, t in GIVE_UP_BELOW.items() if since <= pairs) * error
-    if not (confirmed or hopeless or pairs >= MAX_PAIRS):
+    if not (confirmed or hopeless or pairs >= max_pairs):
         return None
     margin = float(stdtrit(freedom, 0.975)) * error
     return Comparison(

@@ -36,7 +36,7 @@ def parse_reply(reply: str, lanes: int) -> dict[int, Proposal]:
         for key in ("direction", "proposal"):
             if not isinstance(entry.get(key), str) or not entry[key].strip():
                 raise InvalidReply(f'Lane {lane} needs a "{key}": a string that is not empty.')
-        tag = " ".join(entry["direction"].split())
+        tag = "".join(filter(str.isprintable, " ".join(entry["direction"].split()))) or "unnamed"
         proposals[lane] = Proposal(
             clip(tag, MAX_TAG), clip(entry["proposal"].strip(), MAX_PROPOSAL), entry.get("tuner") is True
         )
