@@ -1,6 +1,7 @@
 """The real search and run folder, with scripted agents and evaluator in place of Ray and the sandbox."""
 
 import asyncio
+import dataclasses
 import inspect
 import json
 import random
@@ -88,7 +89,7 @@ class Simulation:
         return [call.prompt.text for call in self.calls if call.role == role]
 
     async def call(self, call):
-        self.calls.append(call)
+        self.calls.append(dataclasses.replace(call, papers={}))  # Kept with each call, they would grow as n squared.
         await self._take_a_while()
         reply = self.scripts[call.role](call)
         return await reply if inspect.isawaitable(reply) else reply

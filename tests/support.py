@@ -53,14 +53,15 @@ def command_agent(worker=COUNT_DOWN, advisor=ADVISOR):
     return ["agent=command", f"agent.command={worker}", f"advisor.command={advisor}"]
 
 
-def start_cli(*arguments, cwd, env={}, prefix=(), dashboard=False, **options):  # noqa: B006
+def start_cli(*arguments, cwd, env={}, prefix=(), **options):  # noqa: B006
     """Nothing of this process's environment reaches it, so no real key can."""
     (home := Path(cwd) / "home").mkdir(exist_ok=True)
     clean = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
     clean |= {name: os.environ[name] for name in ("XDG_CACHE_HOME",) if name in os.environ}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     command = [*prefix, sys.executable, "-m", "sla_ray", *map(str, arguments)]
-    if not dashboard and ("=" in str(arguments[0]) or arguments[0] in ("resume", "fork", "-m")):
+    starts_ray = "=" in str(arguments[0]) or arguments[0] in ("resume", "fork", "-m")
+    if starts_ray and "ray.dashboard=true" not in arguments:
         command.append("ray.dashboard=false")  # It doubles the time that Ray takes to start.
     return subprocess.Popen(command, cwd=cwd, env=clean | env, stdin=subprocess.DEVNULL, **options)
 

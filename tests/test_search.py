@@ -232,6 +232,7 @@ def test_a_lucky_measurement_is_neither_promoted_nor_recorded(tmp_path):
     run.run(workers=1, trials_per_epoch=2, schedule="barrier", trials=3)
     lucky, real, _ = run.trials
     assert not lucky.promoted and lucky.score == pytest.approx(1001, rel=0.03)
+    assert lucky.feedback.startswith("Not confirmed") and real.feedback.startswith("Confirmed")
     assert real.promoted and real.score == pytest.approx(800, rel=0.03)
     comparison = run.history.comparisons.find("challenger", real.candidate)
     assert 0.15 < comparison.gain_low < comparison.gain < comparison.gain_high < 0.25

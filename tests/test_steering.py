@@ -19,7 +19,10 @@ def test_a_running_search_is_watched_steered_and_stopped(tmp_path):
         return sla_ray.load(tmp_path / "night")
 
     arguments = [f"task_dir={toy_task(tmp_path / 'task')}", *command_agent(WORKER), "workers=1", "run_dir=night"]
-    with no_process_left() as alive, start_cli(*arguments, "budget.hours=1", cwd=tmp_path, dashboard=True) as search:
+    with (
+        no_process_left() as alive,
+        start_cli(*arguments, "budget.hours=1", "ray.dashboard=true", cwd=tmp_path) as search,
+    ):
         try:
             address, token = next(
                 m.groups() for line in search.stdout if (m := re.search(r"(http\S+) .* (\S+)\)", line))

@@ -37,7 +37,7 @@ def run(trials: int, overrides: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, nargs="+", default=[600])
-    parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--set", nargs="*", default=["ray.dashboard=true"], metavar="KEY=VALUE")
     options = parser.parse_args()
     go_offline()
     python = cpu_seconds(lambda: [subprocess.run([sys.executable, "-c", ""]) for _ in range(50)]) / 50

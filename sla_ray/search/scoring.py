@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from sla_ray.errors import UserError
 from sla_ray.judging.task import TaskSpec
+from sla_ray.search.rendering import render
 from sla_ray.state.records import Comparison, Status, Trial, Verdict
 from sla_ray.state.run import RunWriter
 
@@ -113,7 +114,8 @@ class Scorer:
         if isinstance(result, Verdict):
             return dataclasses.replace(result, candidate=verdict.candidate)
         self._run.record(dataclasses.replace(result, challenger=verdict.candidate, incumbent=incumbent))
-        return dataclasses.replace(verdict, score=result.challenger_score)
+        feedback = render("confirmation", comparison=result, is_seed=verdict.candidate == incumbent, first=verdict)
+        return dataclasses.replace(verdict, score=result.challenger_score, feedback=feedback)
 
     async def _is_contender(self, verdict: Verdict) -> bool:
         """Within the noise of the best, as it was recorded or, since machines drift, as it measures now."""
