@@ -162,3 +162,9 @@ def test_the_advisor_can_hand_a_lane_to_the_tuner_for_a_bounded_turn(tmp_path):
     assert all(trial.tuned == (trial.lane == 1) for trial in run.trials)
     assert sum(trial.tuned for trial in first_epoch) <= 8 and sum(not trial.tuned for trial in first_epoch) >= 4
     assert "declares 1 knobs" in run.prompts("advisor")[0] and "knob: 4, 8, 16" in run.prompts("worker")[0]
+
+
+def test_workers_take_a_tuner_lane_that_has_no_knobs(tmp_path):
+    answer = {"assignments": [{"lane": 0, "direction": "a", "proposal": "p", "tuner": True}]}
+    run = Simulation(tmp_path, advisor=lambda call: Reply(text=json.dumps(answer))).run(workers=1, trials=2)
+    assert [(trial.tuned, trial.status) for trial in run.trials] == [(False, "valid")] * 2

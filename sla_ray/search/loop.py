@@ -113,7 +113,7 @@ class Search:
             since=lane.assignment.since,
             parent=parent.candidate,
             parent_score=parent.score,
-            tuned=lane.assignment.tuned,
+            tuned=lane.assignment.tuned and bool(self.task.knobs(self.run.changes(parent.candidate))[0]),
             started=self.run.clock(),
         )
         self.run.record(trial)

@@ -57,7 +57,7 @@ def _is_assigned(history: History, lane: int) -> bool:
 def _has_had_its_turn(trials: list[Trial], settings: Settings) -> bool:
     """Under a barrier a lane waits after its share of trials. Rolling, only after that many failures in a row."""
     share = settings.trials_per_epoch
-    if trials and trials[0].tuned:  # It would do hundreds while a Worker does one.
+    if trials and trials[-1].tuned:  # It would do hundreds while a Worker does one.
         return len(trials) >= TUNER_SHARES * share or trials[-1].status == Status.UNCHANGED
     if settings.schedule == "barrier":
         return len(trials) >= share
