@@ -40,6 +40,7 @@ def test_a_running_search_is_watched_steered_and_stopped(tmp_path):
 
             listeners = {c.laddr for p in alive() for c in connections(p) if c.status == psutil.CONN_LISTEN}
             assert {listener.ip for listener in listeners} <= LOOPBACK
+            assert Path(token).parents[1].stat().st_mode & 0o077 == 0
             check_dashboard(address, Path(token), tmp_path)
         finally:
             assert "python -m sla_ray resume" in cli("stop", "night", cwd=tmp_path)
@@ -58,7 +59,7 @@ def connections(process):
 
 
 def check_dashboard(address, token, screenshots):
-    [targets] = token.parents[1].glob("prom_metrics_service_discovery.json")
+    [targets] = token.parents[1].glob("*/prom_metrics_service_discovery.json")
 
     def metrics():
         headers = {"Authorization": f"Bearer {token.read_text()}"}

@@ -24,7 +24,7 @@ from sla_ray.sandbox.warden.server import remove
 from sla_ray.settings import RaySettings, Settings
 from sla_ray.state.records import Role
 
-MAX_TEMP_PATH = 20  # What the path of a Unix socket has left once we and Ray have added to it.
+MAX_TEMP_PATH = 12  # What the path of a Unix socket has left once we and Ray have added to it.
 
 
 class Opening(NamedTuple):

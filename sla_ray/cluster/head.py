@@ -51,7 +51,7 @@ def _connect(opening: Opening) -> str | None:
         "num_cpus": settings.cpus,
         "num_gpus": settings.gpus,
         "include_dashboard": settings.dashboard,
-        "_temp_dir": str(opening.ray_folder),
+        "_temp_dir": str(opening.ray_folder / "t"),  # Ray opens this to all users, so the token's folder shields it.
         # Agents mostly wait, so they outnumber the cores. Ray would start them one by one, and kill idle ones.
         "_system_config": {
             "max_pending_lease_requests_per_scheduling_category": workers + 1,
