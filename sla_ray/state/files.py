@@ -52,10 +52,6 @@ def with_changes(files: Files, changes: Changes) -> dict[str, File]:
     return {path: file for path, file in {**files, **changes}.items() if file is not None}
 
 
-def subfolder(files: Files, folder: str) -> dict[str, File]:
-    return {path.removeprefix(f"{folder}/"): file for path, file in files.items() if path.startswith(f"{folder}/")}
-
-
 def walk(folder: Path, enter: Callable[[Entry], bool]) -> Iterator[Entry]:
     """Everything but folders. `enter` chooses the folders to go into."""
     for count, entry in enumerate(_walk(str(folder), None, "", enter)):
