@@ -10,6 +10,7 @@ import orjson
 
 from sla_ray.errors import UserError
 from sla_ray.state.records import TABLE_OF, TABLES, Record
+from sla_ray.state.room import waits_for_room
 
 
 def to_json(record: Record) -> dict[str, Any]:
@@ -50,6 +51,7 @@ class Journal:
         os.ftruncate(self._fd, size)
         self.size = size
 
+    @waits_for_room
     def append(self, records: Iterable[Record], time: float) -> None:
         """Returns once the records are on disk. If it raises, none of them is."""
         lines = b"".join(orjson.dumps({"time": time, **to_json(record)}) + b"\n" for record in records)

@@ -17,6 +17,7 @@ from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import Changes, Files, read_folder
 from sla_ray.state.journal import Journal, replay
 from sla_ray.state.records import Event, Record, Verdict
+from sla_ray.state.room import waits_for_room
 from sla_ray.state.store import Store
 
 FORMAT = 1
@@ -143,6 +144,7 @@ class RunWriter(RunReader):
     def note(self, kind: str, detail: str) -> None:
         self.record(Event(kind=kind, detail=detail, time=self.clock()))
 
+    @waits_for_room
     def keep(self, call: str, part: str, text: str) -> None:
         """Keep a call's prompt or transcript."""
         (self.folder / "calls" / f"{call}.{part}").write_text(text, encoding="utf-8", errors="replace")
@@ -152,6 +154,7 @@ class RunWriter(RunReader):
         folder = self.folder / "memory" / str(lane)
         return read_folder(folder, lambda path: False, sys.maxsize) if folder.exists() else {}
 
+    @waits_for_room
     def keep_memory(self, lane: int, files: Files) -> None:
         (folder := self.folder / "memory" / str(lane)).mkdir(parents=True, exist_ok=True)
         Checkout(folder).reset(files)
@@ -162,6 +165,7 @@ class RunWriter(RunReader):
         finally:
             self._journal.close()
 
+    @waits_for_room
     def _save_derived(self) -> None:
         """The Parquet tables, and `best/`: a plain copy of the best candidate."""
         self._saved_at = self.clock()
