@@ -109,6 +109,11 @@ def test_directions_keep_measured_inconclusive_and_no_evidence_apart(progress):
     assert table["tokens"].tolist() == [400, 300, 200]
 
 
+def test_work_that_was_cut_short_counts_only_if_it_improved():
+    trials = [trial(1, "a", ("seed", 5), "A", score, cut_short="provider_failed") for score in (4, 5, 6)]
+    assert analysis.outcomes(frame(Trial, trials), LOWER).tolist() == ["improved", "no_evidence", "no_evidence"]
+
+
 def test_improvement_follows_the_direction_of_the_score(trials):
     assert analysis.outcomes(trials, HIGHER).tolist()[:2] == ["no_better", "improved"]
 

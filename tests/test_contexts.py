@@ -51,6 +51,19 @@ def test_the_advisors_context_is_bounded(tmp_path, trials, workers, alphabet):
     assert not trials or f"trial {trials}," in prompt.text
 
 
+def test_no_fault_counts_against_a_direction(tmp_path):
+    sla = crowded_run(tmp_path, 0, 1, "a")
+    place = {"lane": 0, "epoch": 1, "since": 1, "parent": sla.run.seed, "parent_score": 5.0, "started": 0}
+    sla.run.record(Assignment(lane=0, epoch=1, since=1, direction="way", proposal="Go.", after_trials=0))
+    for number, score in enumerate([4.0, 5.0, 6.0], 1):
+        ended = {"status": "valid", "score": score, "cut_short": "provider_failed", "feedback": f"measured-{score}"}
+        sla.run.record(Trial(trial=number, direction="way", **place, **ended))
+    text = sla.for_advisor().text
+    assert '"way" | 4 | 1 | 0 | 0 | 1 | 1' in text and "trial 1," in text
+    assert "trial 2," not in text and "trial 3," not in text and "measured-6" not in text
+    assert "measured-6" not in sla.for_worker(Trial(trial=4, direction="way", **place)).prompt.text
+
+
 def test_a_large_candidate_is_outlined_and_a_small_file_beside_it_is_whole():
     big = "".join(f"def function_{n}(x):\n" + "    x += 1\n" * 50 for n in range(5000))
     many = {f"lib/{n}.py": File(b"x = 1\n") for n in range(100)}

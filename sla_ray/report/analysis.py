@@ -26,8 +26,9 @@ def share(part: float, whole: float) -> float:
 def outcomes(trials: pd.DataFrame, sign: int) -> NDArray[np.str_]:
     """The first two of the `OUTCOMES` were measured, and are judged against the trial's parent."""
     improved = sign * trials["score"] > sign * trials["parent_score"]
-    tells_something = ~trials["status"].isin(list(NO_EVIDENCE))
-    return np.select([improved, trials["score"].notna(), tells_something], OUTCOMES[:3], OUTCOMES[3])
+    tells_something = trials["cut_short"].isna() & ~trials["status"].isin(list(NO_EVIDENCE))
+    no_better = tells_something & trials["score"].notna()
+    return np.select([improved, no_better, tells_something], OUTCOMES[:3], OUTCOMES[3])
 
 
 def spent_by(seconds: ArrayLike, trials: pd.DataFrame, usage: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +81,8 @@ def share_after_last_gain(curve: pd.DataFrame) -> float:
 def directions(progress: pd.DataFrame, sign: int) -> pd.DataFrame:
     """The winner's direction first, and then by best score."""
     flags = {outcome: progress["outcome"] == outcome for outcome in OUTCOMES}
-    groups = progress.assign(merit=sign * progress["score"], **flags).groupby("direction", sort=False)
+    merit = sign * progress["score"].mask(flags["no_evidence"])
+    groups = progress.assign(merit=merit, **flags).groupby("direction", sort=False)
     table = groups.agg(
         best=("merit", "max"),
         trials=("trial", "size"),

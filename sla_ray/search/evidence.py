@@ -37,7 +37,7 @@ def gather(history: History, sign: int, active_tags: set[str]) -> Evidence:
     trials = history.trials.arrow
     by_direction = _by_direction(trials, sign)
     gains = pc.indices_nonzero(trials["promoted"].combine_chunks()).to_pylist()
-    attempts = [trial for trial in history.trials.tail(8 * MAX_ATTEMPTS) if trial.status not in NO_EVIDENCE]
+    attempts = [trial for trial in history.trials.tail(8 * MAX_ATTEMPTS) if trial.is_evidence(sign)]
     return Evidence(
         directions=_most_telling(by_direction, active_tags, sign),
         direction_count=len(by_direction),
@@ -49,13 +49,14 @@ def gather(history: History, sign: int, active_tags: set[str]) -> Evidence:
 
 
 def _by_direction(trials: pa.Table, sign: int) -> pa.Table:
-    measured = pc.is_valid(trials["score"])
     improved = pc.fill_null((pc.greater if sign > 0 else pc.less)(trials["score"], trials["parent_score"]), False)
-    counts = pc.invert(pc.is_in(trials["status"], pa.array(NO_EVIDENCE, pa.string())))
+    at_fault = pc.is_in(trials["status"], pa.array(NO_EVIDENCE, pa.string()))
+    counts = pc.or_(improved, pc.and_not(pc.is_null(trials["cut_short"]), at_fault))
+    measured = pc.and_(pc.is_valid(trials["score"]), counts)
     outcomes = pa.table(
         {
             "tag": trials["direction"],
-            "best": trials["score"],
+            "best": pc.if_else(counts, trials["score"], None),
             "improved": improved,
             "no_better": pc.and_not(measured, improved),
             "inconclusive": pc.and_not(counts, measured),

@@ -13,7 +13,7 @@ from sla_ray.search.rendering import estimate_tokens, render
 from sla_ray.settings import Settings
 from sla_ray.state.calls import Call, Prompt, Reply
 from sla_ray.state.history import Best, Lane
-from sla_ray.state.records import NO_EVIDENCE, Trial
+from sla_ray.state.records import Trial
 from sla_ray.state.run import RunWriter
 
 CONTEXT_TOKENS = 3900  # All of an Advisor's prompt but the task's description and the best code.
@@ -74,7 +74,7 @@ class Sla:
             "trial": trial,
             "assignment": lane.assignment,
             "retained": lane.retained,
-            "last": lane.last if lane.last and lane.last.status not in NO_EVIDENCE else None,
+            "last": lane.last if lane.last and lane.last.is_evidence(self.task.spec.sign) else None,
             "best": self.run.history.best,
             "paths": [path for path, _ in self.task.editable_files(self.run.changes(trial.parent))],
         }
@@ -113,7 +113,7 @@ class Sla:
             "trial_count": len(history.trials),
             "lanes": lanes,
             "busy": {trial.lane for trial in history.open(Trial)},
-            "no_evidence": NO_EVIDENCE,
+            "sign": self.task.spec.sign,
             "knobs": functools.cache(self._count_knobs),
         }
         for rows, width, lane_rows, lane_width in DETAIL:

@@ -105,6 +105,13 @@ class Trial:
     def call(self) -> str:
         return f"trial-{self.trial:06}"
 
+    def improved(self, sign: int) -> bool:
+        return self.score is not None and sign * self.score > sign * self.parent_score
+
+    def is_evidence(self, sign: int) -> bool:
+        """No fault counts against a direction: work that was cut short counts only if it improved."""
+        return self.improved(sign) or not (self.cut_short or self.status in NO_EVIDENCE)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
