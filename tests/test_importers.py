@@ -47,6 +47,7 @@ CORAL = {
     "eval/grader.py": GRADER,
     "eval/offset": "2",
 }
+HARBOR = {"task.toml": '[environment]\ndocker_image = "any"', "instruction.md": "Go.", "tests/test.sh": ""}
 
 
 def write(folder, files):
@@ -223,6 +224,49 @@ def test_a_packaged_coral_grader_needs_no_installing(imported):
 def test_mistakes_are_named_before_anything_runs(tmp_path, files, options, message):
     with pytest.raises(UserError, match=message):
         task_of(tmp_path, files, **options)
+
+
+@pytest.mark.parametrize(
+    ("files", "link", "target"),
+    [
+        (OPENEVOLVE, "initial_program.py", "../home/key"),
+        (OPENEVOLVE, "config.yaml", "../home/key"),
+        (OPENEVOLVE, "data/all", "../../home"),
+        (OPENEVOLVE | {".env": "KEY"}, "initial_program.py", ".env"),
+        (CORAL, "seed/notes", "../../home/key"),
+        (CORAL, "eval/notes", "../../home/key"),
+        (CORAL | {".git/config": "KEY"}, "seed/notes", "../.git/config"),
+        (HARBOR, "instruction.md", "../home/key"),
+        (HARBOR, "tests/notes", "../../home/key"),
+    ],
+)
+def test_a_link_to_the_users_files_is_refused(tmp_path, files, link, target):
+    write(tmp_path, {"home/key": "KEY"})
+    source = write(tmp_path / "task", files | {link: ""})
+    (source / link).unlink()
+    (source / link).symlink_to(target)
+    with pytest.raises(UserError, match=f"{link} leads to .*(outside|may hold keys)"):
+        task_of(source, {}, **({"candidate_folder": "/app"} if files is HARBOR else {}))
+
+
+def test_settings_cannot_name_the_users_files_but_the_user_can(tmp_path):
+    home = write(tmp_path / "home", {"key": "KEY"})
+    for theirs, named in [("./examples/guess/seed", "../home"), ("seed/answer.txt", f"{home}/key")]:
+        with pytest.raises(UserError, match="outside"):
+            task_of(tmp_path / "coral", CORAL | {"task.yaml": CORAL_YAML.replace(theirs, named)})
+    assert set(task_of(tmp_path / "coral", CORAL, repo_path=str(home)).seed) == {"key", "guess.py"}
+    task = task_of(tmp_path / "other", OPENEVOLVE | {".env": "KEY", "config.yaml": "prompt: {system_message: .env}"})
+    assert "KEY" not in task.description
+
+
+def test_a_link_within_the_task_becomes_a_copy_unless_it_loops(tmp_path):
+    source = write(tmp_path, CORAL | {"shared/table": "1"})
+    (source / "seed/data").symlink_to("../shared")
+    (source / "seed/broken").symlink_to("absent")
+    assert {path: file.data for path, file in task_of(source, {}).seed.items()}["data/table"] == b"1"
+    (source / "shared/back").symlink_to("../seed")
+    with pytest.raises(UserError, match="a folder that holds it"):
+        task_of(source, {})
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sla_ray.errors import UserError
 from sla_ray.importers import coral, harbor, openevolve
-from sla_ray.importers.folders import read_yaml
+from sla_ray.judging.loading import read_yaml
 
 OUR_KEYS = {"description", "seed", "editable", "evaluate"}
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ import pydantic
 import yaml
 
 from sla_ray.errors import UserError, nearest
-from sla_ray.judging.loading import FOREIGN_MARKS, NOT_PART_OF_A_TASK
+from sla_ray.judging.loading import is_left_out
 from sla_ray.judging.task import TaskSpec
 
 T = TypeVar("T")
@@ -24,20 +25,10 @@ def read_text(file: Path) -> str:
         raise UserError(f"{file} cannot be read: {error.strerror}.") from None
 
 
-def read_yaml(file: Path) -> dict[str, Any]:
-    try:
-        written = yaml.safe_load(read_text(file)) or {}
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not valid YAML: {error}") from None
-    if not isinstance(written, dict):
-        raise UserError(f"{file} must be a list of `key: value` lines.")
-    return written
-
-
-def read_settings(kind: type[T], file: Path) -> T:
+def settings_from(kind: type[T], written: dict[str, Any], file: Path) -> T:
     """The keys that `kind` names. The rest steer the other tool's own search."""
     try:
-        return pydantic.TypeAdapter(kind).validate_python(_without_blanks(read_yaml(file)))
+        return pydantic.TypeAdapter(kind).validate_python(_without_blanks(written))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{file}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
@@ -62,25 +53,43 @@ def check_options(options: Mapping[str, Any], own: Collection[str] = ()) -> None
         raise UserError(f"task.seed_score is {options['seed_score']!r}. It must be a number.")
 
 
-def copy(source: Path, target: Path, without: Collection[Path] = ()) -> None:
-    """Copy a file or folder. Links are followed, since what they point to will be out of the sandbox's reach."""
+def inside(root: Path, path: Path) -> Path:
+    """`path`, if it leads to a part of `root`. Someone else's task must not be able to name the user's keys."""
+    root, real = root.resolve(), Path(os.path.realpath(path))
+    if not real.is_relative_to(root):
+        raise UserError(
+            f"{path} leads to {real}, outside {root}. An imported task may use only its own files. If you trust it,"
+            " put a copy in that folder."
+        )
+    if any(_is_left_out(part) for part in (real, *real.parents) if root in part.parents):
+        raise UserError(f"{path} leads to {real}, which may hold keys and is never part of a task.")
+    return path
 
-    def is_left_out(path: Path) -> bool:
-        is_foreign = path.is_dir() and any((path / mark).exists() for mark in FOREIGN_MARKS)
-        is_clutter = NOT_PART_OF_A_TASK.match_file(path.name + "/" * path.is_dir())
-        return is_foreign or is_clutter or not path.exists() or path.resolve() in without
 
-    def left_out(parent: str, names: list[str]) -> list[str]:
-        return [name for name in names if is_left_out(Path(parent, name))]
+def copy(root: Path, source: Path, target: Path, without: Collection[Path] = ()) -> None:
+    """Copy a file or folder of `root`. A link that stays within `root` becomes a copy of what it points to."""
+    unwanted = {path.resolve() for path in without}
+
+    def copy_entry(path: Path, to: Path, above: tuple[Path, ...]) -> None:
+        if not path.is_dir():
+            shutil.copy(path, to)
+            return
+        if (real := path.resolve()) in above:
+            raise UserError(f"{path} is a link to a folder that holds it. Remove the link.")
+        to.mkdir(exist_ok=True)
+        for child in path.iterdir():
+            if child.exists() and not _is_left_out(child) and child.resolve() not in unwanted:
+                copy_entry(inside(root, child) if child.is_symlink() else child, to / child.name, (*above, real))
 
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        if source.is_dir():
-            shutil.copytree(source, target, ignore=left_out, dirs_exist_ok=True)
-        else:
-            shutil.copy(source, target)
+        copy_entry(inside(root, source), target, ())
     except OSError as error:
         raise UserError(f"{source} cannot be copied: {str(error)[:300]}") from None
+
+
+def _is_left_out(path: Path) -> bool:
+    return is_left_out(path.parent, path.name + "/" * path.is_dir())
 
 
 def only(path: str) -> str:
@@ -95,4 +104,4 @@ def write_contract(folder: Path, evaluator: str, description: str, plan: Mapping
     (folder / "task.md").write_text(description, encoding="utf-8")
     (folder / "plan.json").write_text(json.dumps(plan, default=str), encoding="utf-8")
     if plan["seed_score"] is not None:  # The evaluator knows the seed by this copy.
-        copy(folder / "seed", folder / "placeholder")
+        copy(folder, folder / "seed", folder / "placeholder")

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pydantic
-
 from sla_ray.errors import UserError
-from sla_ray.importers.folders import check_options, copy, read_text, write_contract
+from sla_ray.importers.folders import check_options, copy, inside, read_text, settings_from, write_contract
 from sla_ray.sandbox.host import check_image, open_sandbox
 from sla_ray.sandbox.policy import Policy
 
@@ -77,9 +75,10 @@ def import_task(
         )
     if environment.allow_internet and environment.network_mode != "no-network":
         log.warning("%s may expect a network. There is none, so its image must hold all that it needs.", source.name)
-    copy(source / "tests", folder / "tests")
+    instruction = read_text(inside(source, source / "instruction.md"))
+    copy(source, source / "tests", folder / "tests")
     _take_seed(image, place, folder / "seed")
-    description = "\n".join([read_text(source / "instruction.md"), RULES.format(folder=place), notes])
+    description = "\n".join([instruction, RULES.format(folder=place), notes])
     trial = {"folder": place, "start": environment.workdir, "env": _without_host_values(environment.env | verifier.env)}
     write_contract(
         folder,
@@ -100,13 +99,11 @@ def import_task(
 
 
 def _read_config(source: Path) -> Config:
+    file = inside(source, source / "task.toml")
     try:
-        config = pydantic.TypeAdapter(Config).validate_python(tomllib.loads(read_text(file := source / "task.toml")))
+        config = settings_from(Config, tomllib.loads(read_text(file)), file)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{file} is not valid TOML: {error}") from None
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"{file}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     unsupported = {
         "several steps": (source / "steps").is_dir(),
         "several containers": any(source.glob("environment/*compose.y*ml")),

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sla_ray.errors import UserError
-from sla_ray.importers.folders import check_options, copy, only, read_settings, read_text, write_contract
+from sla_ray.importers.folders import check_options, copy, inside, only, read_text, settings_from, write_contract
 from sla_ray.importers.packages import require_packages
+from sla_ray.judging.loading import read_yaml
 
 CONFIGS = "config*.y*ml"
 # For each option, where to look when it is not given. The first match wins.
@@ -57,12 +58,12 @@ def write_task(folder: Path, source: Path, **options: Any) -> None:
     if not (program and evaluator):
         key = "evaluator" if program else "program"
         raise UserError(f"{source} has no task.yaml and no file {USUAL_NAMES[key][0]}. Name one with task.{key}=FILE.")
-    config = read_settings(Config, config_file) if config_file else Config()
+    config = settings_from(Config, read_yaml(config_file), config_file) if config_file else Config()
     if config.evaluator.use_llm_feedback or config.evaluator.llm_as_judge:
         log.warning("%s asks for a model as judge. It is left out: only the evaluator scores.", config_file)
 
-    copy(program, folder / "seed" / program.name)
-    copy(source, folder / "source", without=[source / name for name in PAST_OUTPUT])
+    copy(program.resolve().parent, program, folder / "seed" / program.name)  # `_find` has checked where it leads.
+    copy(source, source, folder / "source", without=[source / name for name in PAST_OUTPUT])
     copied = folder / "source" / evaluator.relative_to(source)
     require_packages([program, *_make_runnable(copied)], folder)
 
@@ -81,7 +82,7 @@ def write_task(folder: Path, source: Path, **options: Any) -> None:
     }
     limit = (config.evaluator.timeout or timeout) * max(len(stages), 1)
     keys = {"name": source.name, "editable": [only(program.name)], "direction": "maximize", "timeout": limit}
-    write_contract(folder, "openevolve", _description(source, config.prompt, program), plan, **keys)
+    write_contract(folder, "openevolve", _description(folder / "source", config.prompt, program), plan, **keys)
 
 
 def _find(source: Path, key: str, name: object) -> Path | None:
@@ -89,12 +90,14 @@ def _find(source: Path, key: str, name: object) -> Path | None:
         found = [path for pattern in USUAL_NAMES[key] for path in sorted(source.glob(pattern)) if path.is_file()]
         if len(found) > 1 and not found[0].match(USUAL_NAMES[key][0]) and key == "config":
             log.warning("Using %s. Choose another with task.config=FILE.", found[0].name)
-        return found[0] if found else None
+        return inside(source, found[0]) if found else None
     path = source / str(name)
     path = path / "evaluate.sh" if key == "evaluator" and path.is_dir() else path
     if not path.is_file():
         raise UserError(f"task.{key} names {path}, which is not a file.")
-    if key == "evaluator" and (".." in path.parts or not path.is_relative_to(source)):
+    if ".." not in path.parts and path.is_relative_to(source):
+        return inside(source, path)
+    if key == "evaluator":
         raise UserError(f"task.evaluator must be inside {source}: the sandbox sees nothing else.")
     return path
 
@@ -120,10 +123,11 @@ def _stages(evaluator: Path, most: int) -> list[str]:
 
 
 def _description(source: Path, prompt: Prompt, program: Path) -> str:
+    """`source` is our copy, which holds no links and no keys."""
     message = prompt.system_message.strip()
     if re.fullmatch(r"[\w ./-]{1,200}", message):  # It may name a file or a template.
         named = [source / message, source / Path(prompt.template_dir).name / f"{message}.txt"]
-        files = [file for file in named if file.is_file() and file.resolve().is_relative_to(source)]
+        files = [file for file in named if file.is_file() and file.resolve().is_relative_to(source.resolve())]
         message = read_text(files[0]).strip() if files else message
     rules = f"Improve `{program.name}`, keeping its interface. A hidden evaluator scores it."
     return f"{message}\n\n{rules} {BLOCK_RULE if 'EVOLVE-BLOCK-START' in read_text(program) else ''}"

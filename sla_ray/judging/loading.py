@@ -70,12 +70,7 @@ def _read_spec(folder: Path, overrides: Mapping[str, Any]) -> TaskSpec:
     file = folder / "task.yaml"
     if not file.is_file():
         raise UserError(f"{folder} is not a task folder: it has no task.yaml.")
-    try:
-        written = yaml.safe_load(_read_text(file))
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not valid YAML (quote patterns that start with *): {error}") from None
-    if not isinstance(written, dict):
-        raise UserError(f"{file} must be a list of `key: value` lines.")
+    written = read_yaml(file)
     keys = {"name": folder.name} | {str(key).lower(): value for key, value in written.items()} | dict(overrides)
     if isinstance(direction := keys.get("direction"), str):
         keys["direction"] = direction.strip().lower().replace("mise", "mize")
@@ -93,6 +88,22 @@ def _existing(folder: Path, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(str, paths))
 
 
+def read_yaml(file: Path) -> dict[str, Any]:
+    try:
+        written = yaml.safe_load(_read_text(file)) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:  # ValueError: a date such as 2024-13-01.
+        raise UserError(f"{file} is not valid YAML (quote patterns that start with *): {error}") from None
+    if not isinstance(written, dict):
+        raise UserError(f"{file} must be a list of `key: value` lines.")
+    return written
+
+
+def is_left_out(folder: Path, name: str) -> bool:
+    """True for what is never part of a task. The name of a subfolder ends with a slash."""
+    is_foreign = name.endswith("/") and any((folder / name / mark).exists() for mark in FOREIGN_MARKS)
+    return is_foreign or NOT_PART_OF_A_TASK.match_file(name)
+
+
 def _read_text(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
@@ -102,9 +113,7 @@ def _read_text(file: Path) -> str:
 
 def _read_files(path: Path, without: Path | None = None) -> dict[str, File]:
     def skip(name: str) -> bool:
-        if name.endswith("/") and (path / name == without or any((path / name / m).exists() for m in FOREIGN_MARKS)):
-            return True
-        return NOT_PART_OF_A_TASK.match_file(name)
+        return path / name == without or is_left_out(path, name)
 
     try:
         if path.is_file():
