@@ -22,6 +22,7 @@ from sla_ray.sandbox.host import open_sandbox
 from sla_ray.sandbox.policy import Policy, own_code
 from sla_ray.sandbox.process import SandboxError
 from sla_ray.sandbox.sandbox import Isolation, Sandbox
+from sla_ray.sandbox.scratch import held_folder, remove_abandoned
 from sla_ray.sandbox.warden import landlock
 from tests.support import no_process_left, wait_for
 
@@ -216,3 +217,38 @@ def test_nothing_is_left_after_a_kill(box, victim):
             wait_for(lambda: len(alive()) == 2)  # The harness and its warden.
         psutil.Process(harness.pid).send_signal(signal.SIGKILL)
     assert not folder.exists()
+
+
+def kill_warden(alive):
+    [warden] = [process for process in alive() if process.ppid() == os.getpid() and "-S" in process.cmdline()]
+    warden.kill()
+
+
+@pytest.mark.parametrize("launches_again", [True, False])
+def test_a_killed_warden_is_replaced_and_its_trees_end_with_the_sandbox(box, launches_again):
+    with no_process_left() as alive:
+        with Sandbox(box.isolation) as sandbox:
+            process = sandbox.start("setsid sleep 99 & echo; cat", Policy(Path("/")))
+            process.stdout.readline()
+            kill_warden(alive)
+            assert not launches_again or run(sandbox, "echo again").stdout == b"again\n"
+            process.stdin.write(b"unharmed\n")
+            assert process.stdout.readline() == b"unharmed\n"
+        assert not alive("sleep") and not sandbox.folder.exists()
+        process.close()
+
+
+def test_only_abandoned_folders_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (live, lock), (dead, lost) = held_folder(), held_folder()
+    (dead / "work" / "deep").mkdir(parents=True)
+    (tmp_path / "sla-mine").mkdir()
+    (dead / "work" / "link").symlink_to(live)
+    (tmp_path / "sla-link").symlink_to(live)
+    shutil.copytree(dead, tmp_path / "sla-copy")
+    os.close(lost)
+    remove_abandoned()
+    assert {path.name for path in tmp_path.iterdir()} == {live.name, "sla-mine", "sla-link", "sla-copy"}
+    os.close(lock)
+    open_sandbox().close()
+    assert not live.exists()

@@ -1,5 +1,6 @@
 """Finds the strongest isolation that really works on this host, and says what it leaves open."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from sla_ray.errors import UserError
 from sla_ray.sandbox.policy import Policy
 from sla_ray.sandbox.process import SandboxError
 from sla_ray.sandbox.sandbox import Isolation, Sandbox
+from sla_ray.sandbox.scratch import remove_abandoned
 from sla_ray.sandbox.warden import kernel, landlock
 
 
@@ -18,16 +20,18 @@ def open_sandbox(namespaces: bool = True, allow_unsafe: bool = False) -> Sandbox
         raise UserError(
             "This host's /proc does not list a process's children, so agents could not be cleaned up after."
         )
-    sandbox = Sandbox(Isolation(namespaces, landlock.abi_version()))
-    # Namespaces can fail late (Ubuntu 24.04, Docker), so only a whole launch tells.
-    if (fault := _self_test(sandbox)) and namespaces:
-        sandbox.isolation = sandbox.isolation._replace(namespaces=False)
-        fault = _self_test(sandbox)
-    if not fault and not allow_unsafe and (hole := fatal_hole(sandbox.isolation)):
-        fault = f"{hole} To run anyway, with that open to agents and candidates, pass sandbox.allow_unsafe=true."
-    if fault:
-        sandbox.close()
-        raise UserError(f"This host cannot sandbox agents: {fault}")
+    remove_abandoned()
+    with contextlib.ExitStack() as undo:
+        sandbox = undo.enter_context(Sandbox(Isolation(namespaces, landlock.abi_version())))
+        # Namespaces can fail late (Ubuntu 24.04, Docker), so only a whole launch tells.
+        if (fault := _self_test(sandbox)) and namespaces:
+            sandbox.isolation = sandbox.isolation._replace(namespaces=False)
+            fault = _self_test(sandbox)
+        if not fault and not allow_unsafe and (hole := fatal_hole(sandbox.isolation)):
+            fault = f"{hole} To run anyway, with that open to agents and candidates, pass sandbox.allow_unsafe=true."
+        if fault:
+            raise UserError(f"This host cannot sandbox agents: {fault}")
+        undo.pop_all()
     return sandbox
 
 

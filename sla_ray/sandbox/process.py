@@ -62,6 +62,9 @@ class Process:
         far_ends = [far_control.detach(), far_in, far_out, far_err]
         try:
             launch(far_ends)
+        except BaseException:
+            self._close_ends()
+            raise
         finally:
             for fd in far_ends:
                 os.close(fd)
@@ -162,5 +165,8 @@ class Process:
     def close(self) -> None:
         with contextlib.suppress(SandboxError, OSError):
             self.stop()
+        self._close_ends()
+
+    def _close_ends(self) -> None:
         for handle in (self.control, self.stdin, self.stdout, self.stderr):
             handle.close()

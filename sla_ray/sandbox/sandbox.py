@@ -1,25 +1,21 @@
 """Starts confined processes, through a warden of this process's own."""
 
-import marshal
 import os
-import socket
-import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from sla_ray.sandbox.client import Warden
 from sla_ray.sandbox.container import container_launch
-from sla_ray.sandbox.policy import Policy, environment, mounts_and_rules, own_code
-from sla_ray.sandbox.process import Process, SandboxError
+from sla_ray.sandbox.policy import Policy, environment, mounts_and_rules
+from sla_ray.sandbox.process import Process
 from sla_ray.sandbox.relay import start_relay
+from sla_ray.sandbox.scratch import held_folder
 from sla_ray.sandbox.warden.kernel import NOBODY, can_become_nobody
 from sla_ray.sandbox.warden.launch import Launch
+from sla_ray.sandbox.warden.removal import remove
 
-START_WARDEN = (
-    "import sys; sys.path += sys.argv[1:2]; from sla_ray.sandbox.warden.server import main; main(sys.argv[2])"
-)
 HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 OWN_FDS = 4  # A `Process` brings control, stdin, stdout and stderr.
 
@@ -45,21 +41,10 @@ class Sandbox:
     def __init__(self, isolation: Isolation) -> None:
         self.isolation = isolation
         self.owner = NOBODY if can_become_nobody() else None  # Who must own a file for a sandbox to change it.
-        self.folder = Path(tempfile.mkdtemp(prefix="sla-")).resolve()
+        self.folder, lock = held_folder()
         if self.owner:
             self.folder.chmod(0o711)
-        self._warden, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with far_end:
-            subprocess.run(
-                [sys.executable, "-I", "-S", "-c", START_WARDEN, own_code()[0].parent, self.folder],
-                stdin=far_end.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={},
-                cwd="/",
-                start_new_session=True,
-                check=True,
-            )
+        self._warden = Warden(self.folder, lock)
 
     def __enter__(self) -> Self:
         return self
@@ -68,9 +53,7 @@ class Sandbox:
         self.close()
 
     def close(self) -> None:
-        with self._warden:
-            self._warden.shutdown(socket.SHUT_WR)
-            self._warden.recv(1)  # Returns when the warden has cleaned up and gone.
+        self._warden.close()
 
     def new_folder(self, prefix: str) -> Path:
         """An empty folder that a sandboxed process can be given."""
@@ -82,33 +65,36 @@ class Sandbox:
 
     def launch(self, command: Command, policy: Policy, fds: Sequence[int], home: Mapping[str, str] = {}) -> None:
         """`start`, for a `Process` that someone else holds."""
-        scratch = self._new_scratch(home)
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
-        memory = min(int(policy.memory_gb * 2**30), HOST_MEMORY * 3 // 4)
-        if policy.image:
-            launch = container_launch(argv, policy, scratch, memory, extra_fds=len(fds) - OWN_FDS)
-        else:
-            grants = mounts_and_rules(policy, scratch, self.isolation.namespaces)
-            place = environment(policy, scratch), str(policy.cwd), str(scratch)
-            launch = Launch(argv, *place, *grants, policy.port, memory, *self.isolation, as_nobody=bool(self.owner))
-        doors = [start_relay(policy.port)] if policy.port and (policy.image or self.isolation.namespaces) else []
+        scratch, doors = self.new_folder("scratch"), []
         try:
-            socket.send_fds(self._warden, [marshal.dumps(tuple(launch))], [*fds, *(door.fileno() for door in doors)])
-        except OSError as error:
-            raise SandboxError(f"the warden took no request: {error}") from error
+            self._furnish(scratch, home)
+            launch = self._plan(command, policy, scratch, extra_fds=len(fds) - OWN_FDS)
+            if policy.port and (policy.image or self.isolation.namespaces):
+                doors.append(start_relay(policy.port))
+            self._warden.send(launch, [*fds, *(door.fileno() for door in doors)])
+        except Exception:
+            remove(str(scratch))
+            raise
         finally:
             for door in doors:
                 door.close()
 
-    def _new_scratch(self, home: Mapping[str, str]) -> Path:
-        scratch = self.new_folder("scratch")
+    def _plan(self, command: Command, policy: Policy, scratch: Path, extra_fds: int) -> Launch:
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+        memory = min(int(policy.memory_gb * 2**30), HOST_MEMORY * 3 // 4)
+        if policy.image:
+            return container_launch(argv, policy, scratch, memory, extra_fds)
+        grants = mounts_and_rules(policy, scratch, self.isolation.namespaces)
+        place = environment(policy, scratch), str(policy.cwd), str(scratch)
+        return Launch(argv, *place, *grants, policy.port, memory, *self.isolation, as_nobody=bool(self.owner))
+
+    def _furnish(self, scratch: Path, home: Mapping[str, str]) -> None:
         for name in sorted({"home", "tmp", *(str(Path("home", name).parent) for name in home)}):
-            (scratch / name).mkdir()
-            self.hand_over(scratch / name)
+            (folder := scratch / name).mkdir()
+            self.hand_over(folder)
         for name, text in home.items():
-            (scratch / "home" / name).write_text(text, encoding="utf-8")
-            self.hand_over(scratch / "home" / name)
-        return scratch
+            (file := scratch / "home" / name).write_text(text, encoding="utf-8")
+            self.hand_over(file)
 
     def hand_over(self, path: Path) -> Path:
         if self.owner:

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from sla_ray.sandbox.warden.server import remove
+from sla_ray.sandbox.warden.removal import remove
 
 PREFIX = "sla-"
 

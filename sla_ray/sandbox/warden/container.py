@@ -32,10 +32,10 @@ def open_door(launch: Launch) -> socket.socket:
     return socket.create_server(DOOR, family=socket.AF_UNIX)
 
 
-def pass_listener_on(door: socket.socket, relay: int, client: int, control: int) -> None:
+def pass_listener_on(door: socket.socket, relay: int, client: int, stops: list[int]) -> None:
     """Take the gateway's listener from inside the container, before the command starts, and hand it to the relay."""
     with door:
-        if door.fileno() in select.select([door.fileno(), os.pidfd_open(client), control], [], [])[0]:
+        if door.fileno() in select.select([door.fileno(), os.pidfd_open(client), *stops], [], [])[0]:
             with door.accept()[0] as inside:
                 outside = socket.socket(fileno=relay)
                 socket.send_fds(outside, [b"."], socket.recv_fds(inside, 1, 1)[1])

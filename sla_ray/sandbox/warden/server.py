@@ -11,14 +11,17 @@ import time
 
 from sla_ray.sandbox.warden import container, namespaces, seccomp, tree
 from sla_ray.sandbox.warden.launch import Launch
+from sla_ray.sandbox.warden.removal import remove as remove
 from sla_ray.sandbox.warden.supervisor import supervise
 
 MAX_REQUEST, MAX_FDS = 1 << 18, 64
 
 
-def main(folder: str) -> None:
+def main(folder: str, lifeline: str, lock: str) -> None:
     if os.fork():  # Ray kills a worker's direct children, and we have to outlive the worker to clean up.
         os._exit(0)
+    for held in (lifeline, lock):
+        os.set_inheritable(int(held), False)
     gc.freeze()
     os.umask(0o022)
     tree.adopt_orphans()
@@ -31,17 +34,27 @@ def main(folder: str) -> None:
             os.close(pidfd)
             _see_off(exits.pop(pidfd), launches)
         if 0 in ready:
-            request, fds, _, _ = socket.recv_fds(harness, MAX_REQUEST, MAX_FDS)
+            request, fds = _take_request(harness)
             if not request:
                 break
             launch = Launch(*marshal.loads(request))
-            if supervisor := _fork_supervisor(launch, fds):
+            if supervisor := _fork_supervisor(launch, fds, int(lifeline)):
                 exits[os.pidfd_open(supervisor)], launches[supervisor] = supervisor, launch
     for supervisor in [pid for pid, launch in launches.items() if launch.removal]:
         os.kill(supervisor, signal.SIGTERM)
         _see_off(supervisor, launches)
     tree.kill_all()
     _remove_last(folder)
+
+
+def _take_request(harness: socket.socket) -> tuple[bytes, list[int]]:
+    """Empty once the harness has gone."""
+    try:
+        request, fds, _, _ = socket.recv_fds(harness, MAX_REQUEST, MAX_FDS)
+        harness.send(b".")
+    except ConnectionError:
+        return b"", []
+    return request, fds
 
 
 def _see_off(supervisor: int, launches: dict[int, Launch]) -> None:
@@ -53,7 +66,7 @@ def _see_off(supervisor: int, launches: dict[int, Launch]) -> None:
     remove(launch.scratch)
 
 
-def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
+def _fork_supervisor(launch: Launch, fds: list[int], lifeline: int) -> int | None:
     control, *inherited = fds
     try:
         for fd in fds:
@@ -64,7 +77,7 @@ def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
         if pid := namespaces.fork(launch.as_nobody) if launch.namespaces else os.fork():
             return pid
         os.dup2(1, 0)  # Let go of the harness's socket.
-        supervise(launch, control, inherited)
+        supervise(launch, [control, lifeline], inherited)
     except OSError as error:
         with contextlib.suppress(OSError):
             os.write(control, marshal.dumps(str(error)))
@@ -72,17 +85,6 @@ def _fork_supervisor(launch: Launch, fds: list[int]) -> int | None:
     finally:
         for fd in fds:
             os.close(fd)
-
-
-def remove(folder: str) -> None:
-    """Remove whatever an untrusted process left: unreadable folders, and ones nested too deep for `shutil`."""
-    try:
-        for name in os.listdir(folder):
-            os.rmdir(f"{folder}/{name}")
-        os.rmdir(folder)
-    except OSError:
-        script = 'rm -rf -- "$0" 2>/dev/null || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; } 2>/dev/null'
-        os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", script, folder], {"PATH": os.defpath}), 0)
 
 
 def _remove_last(folder: str) -> None:

@@ -18,7 +18,8 @@ FASTEST_GROWTH = 4 << 30  # Bytes a second. It sets how soon memory must be look
 Report = tuple[str, int, float, int]  # The first fields of `Completed`.
 
 
-def supervise(launch: Launch, control: int, fds: list[int]) -> NoReturn:
+def supervise(launch: Launch, stops: list[int], fds: list[int]) -> NoReturn:
+    """The tree is ended when one of `stops` is readable. The first of them takes the report."""
     report: Report | str = "the supervisor failed"
     try:
         if launch.namespaces:
@@ -26,31 +27,31 @@ def supervise(launch: Launch, control: int, fds: list[int]) -> NoReturn:
             namespaces.start_network(launch.port, fds.pop() if launch.port else None)
         tree.adopt_orphans()
         try:
-            report = _run_container(launch, fds, control) if launch.removal else _run(launch, fds, control)
+            report = _run_container(launch, fds, stops) if launch.removal else _run(launch, fds, stops)
         finally:
             tree.kill_all()  # Only from here on does /proc describe our own processes.
     except OSError as error:
         report = str(error)
     finally:
         with contextlib.suppress(OSError):
-            os.write(control, marshal.dumps(report))
+            os.write(stops[0], marshal.dumps(report))
         os._exit(0)
 
 
-def _run(launch: Launch, fds: list[int], control: int) -> Report:
+def _run(launch: Launch, fds: list[int], stops: list[int]) -> Report:
     pid, listeners = _start(launch, fds)
-    return _finish(pid, *_watch(pid, listeners, control, launch.memory))
+    return _finish(pid, *_watch(pid, listeners, stops, launch.memory))
 
 
-def _run_container(launch: Launch, fds: list[int], control: int) -> Report:
-    container.stop_when_asked(control)
+def _run_container(launch: Launch, fds: list[int], stops: list[int]) -> Report:
+    container.stop_when_asked(stops[0])
     bell = container.hang_bell(launch)
     way_out = (container.open_door(launch), fds.pop()) if launch.port else None
     client, _ = _start(launch, fds)
     try:
         if way_out:
-            container.pass_listener_on(*way_out, client, control)
-        ending, seconds = _watch(client, [], control, launch.memory)
+            container.pass_listener_on(*way_out, client, stops)
+        ending, seconds = _watch(client, [], stops, launch.memory)
     finally:
         container.end(launch, client, bell)
     report = _finish(client, ending, seconds)
@@ -90,14 +91,14 @@ def _become_command(launch: Launch, fds: list[int], supervisor: socket.socket) -
         os._exit(127)
 
 
-def _watch(pid: int, listeners: list[int], control: int, memory_limit: int) -> tuple[str, float]:
+def _watch(pid: int, listeners: list[int], stops: list[int], memory_limit: int) -> tuple[str, float]:
     started, exited, ending = time.monotonic(), os.pidfd_open(pid), ""
     next_weighing = started + _safe_wait(memory_limit)
     while not ending:
-        ready, _, _ = select.select([exited, control, *listeners], [], [], max(0, next_weighing - time.monotonic()))
+        ready, _, _ = select.select([exited, *stops, *listeners], [], [], max(0, next_weighing - time.monotonic()))
         if exited in ready:
             ending = "exited"
-        elif control in ready:
+        elif not set(stops).isdisjoint(ready):
             ending = "stopped"
         elif ready:
             seccomp.answer_socket_call(*listeners)
