@@ -12,7 +12,7 @@ from sla_ray.judging.task import Task
 from sla_ray.sandbox.policy import Policy, own_code
 from sla_ray.sandbox.process import SandboxError
 from sla_ray.sandbox.sandbox import Sandbox
-from sla_ray.sandbox.warden.server import remove
+from sla_ray.sandbox.warden.removal import remove
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import Changes, Files, FolderError
 
@@ -29,14 +29,13 @@ class Site:
 
     def check_out(self, name: str, files: Files) -> Checkout:
         checkout = Checkout(self.sandbox.new_folder(name), self.sandbox.owner)
-        checkout.reset(files)
-        return checkout
+        return _switched(checkout, files)
 
     @contextlib.contextmanager
     def workspace(self, changes: Changes) -> Iterator[Checkout]:
         """A candidate's files, for one agent call or build. A large folder is put back as it was, and used again."""
         checkout = self._spare_workspaces.pop() if self._spare_workspaces else self.check_out("work", {})
-        checkout.switch(self.task.base, changes)
+        _switched(checkout, self.task.base, changes)
         try:
             yield checkout
         finally:
@@ -46,8 +45,7 @@ class Site:
                 self._spare_workspaces.append(checkout)
 
     def discard(self, checkout: Checkout) -> None:
-        if self._tidy(checkout, {}):
-            checkout.folder.rmdir()
+        remove(str(checkout.folder))
 
     def _tidy(self, checkout: Checkout, files: Files) -> bool:
         try:
@@ -112,3 +110,13 @@ class Site:
     @property
     def _toolchain(self) -> tuple[Path, ...]:
         return tuple(map(Path, self.task.spec.toolchain))
+
+
+def _switched(checkout: Checkout, base: Files, *layers: Changes) -> Checkout:
+    """If that fails, as on a full disk, the folder goes."""
+    try:
+        checkout.switch(base, *layers)
+    except BaseException:
+        remove(str(checkout.folder))
+        raise
+    return checkout

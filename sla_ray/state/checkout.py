@@ -23,6 +23,7 @@ class Checkout:
         self._written: dict[str, tuple[File, Stamp]] = {}
         self._folders: set[str] = set()
         self._layered: set[str] = set()
+        self._is_torn = False  # A change failed half way, so only the folder itself can say what it holds.
 
     def reset(self, base: Files, *layers: Changes) -> None:
         """Make the folder hold exactly `base` under `layers`, whatever was done to it. Nothing may be running in it."""
@@ -34,6 +35,7 @@ class Checkout:
             present.add(entry.path)
             return True
 
+        self._is_torn = True
         self.folder.chmod(0o700)
         for entry in walk(self.folder, enter):
             if self._is_untouched(entry):
@@ -41,10 +43,17 @@ class Checkout:
             else:
                 os.unlink(entry.name, dir_fd=entry.folder_fd)
         self._written, self._folders = untouched, present
-        self.switch(base, *layers)
+        self._move_to(base, layers)
 
     def switch(self, base: Files, *layers: Changes) -> None:
         """`reset`, for a folder that nobody else has touched since the last one."""
+        if self._is_torn:
+            self.reset(base, *layers)
+        else:
+            self._is_torn = True
+            self._move_to(base, layers)
+
+    def _move_to(self, base: Files, layers: tuple[Changes, ...]) -> None:
         files, now = dict(base), time.time_ns()
         dates = {path: now - TICK_NS * (len(layers) - n) for n, layer in enumerate(layers) for path in layer}
         for layer in layers:
@@ -53,7 +62,7 @@ class Checkout:
         for path in stale | (self._written.keys() & (self._layered | dates.keys())):
             (self.folder / path).unlink()
             del self._written[path]
-        folders = _folders_of(files)
+        folders, self._layered = _folders_of(files), set(dates)
         for path in sorted(self._folders - folders, reverse=True):
             (self.folder / path).rmdir()
         for path in sorted(folders - self._folders):
@@ -61,7 +70,7 @@ class Checkout:
             self._hand_over(f"{self.folder}/{path}")
         for path in files.keys() - self._written.keys():
             self._write(path, files[path], dates.get(path, self._base_date))
-        self._folders, self._layered = folders, set(dates)
+        self._folders, self._is_torn = folders, False
 
     def edits(self, skip: Skip, wanted: Callable[[str], bool], limit: int) -> dict[str, File | None]:
         """What differs from the last `reset`, in at most `limit` bytes.
