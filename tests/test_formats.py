@@ -1,7 +1,7 @@
 """A run folder that release 0.1.0 wrote still opens and resumes. The fixture must never be edited or made again.
 
-Its first session did three trials of a noisy task. After a note from `steer`, the second was killed while trial 4 waited
-for the model and trial 5 had been submitted. The checkpoint in `tables/` is that of the first session.
+Its first session did three trials of a noisy task. After a note from `steer`, the second was killed while trial 4
+waited for the model and trial 5 had been submitted. The checkpoint in `tables/` is that of the first session.
 """
 
 import shutil
