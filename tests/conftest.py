@@ -21,9 +21,31 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST = (
+    "sweeps",
+    "chaos",
+    "cli",
+    "cluster",
+    "sol_evaluator",
+    "agent_clis",
+    "crashes",
+    "steering",
+    "packaging",
+    "your_repository",
+    "harbor",
+    "baselines",
+    "formats",
+)
+
 
 def pytest_configure(config):
     config.is_offline = go_offline()
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, so that they finish together on the short ones."""
+    rank = {f"test_{name}.py": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.name, len(rank)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -79,11 +79,14 @@ def cli(*arguments, code=0, timeout=400, **options):
 
 
 def wait_for(condition, seconds=180):
+    """A costly condition is asked less often, so that it does not starve what it waits for."""
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        asked = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.05)
-    return result
+        time.sleep(min(max(0.05, 20 * (time.thread_time() - asked)), 0.5))
 
 
 @contextlib.contextmanager
