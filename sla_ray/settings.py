@@ -60,6 +60,11 @@ class RaySettings:
     dashboard: bool = True
     cpus: int | None = None
     gpus: int | None = None
+    gateway_port: int = 0  # For the other nodes of a cluster; 0 for any.
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.gateway_port < 1 << 16:
+            raise ValueError("gateway_port must be from 0 to 65535")
 
 
 @dataclass(frozen=True, kw_only=True)

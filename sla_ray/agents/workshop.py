@@ -9,6 +9,7 @@ from pathlib import Path
 from sla_ray.agents.agent import Desk, ModelAccess, agent_named
 from sla_ray.agents.check import CheckCommand
 from sla_ray.agents.programs import BUNDLED, find_program
+from sla_ray.judging.mishaps import is_mishap
 from sla_ray.judging.site import Site
 from sla_ray.judging.task import MAX_CHANGES
 from sla_ray.sandbox.process import SandboxError
@@ -17,6 +18,7 @@ from sla_ray.state.calls import Call, Reply
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import SYMLINK, Changes, Files, FolderError, read_folder
 from sla_ray.state.records import Status, Verdict, clip
+from sla_ray.state.room import is_full
 
 MAX_DETAIL = 2000
 AGENT_MEMORY_GB = 4  # At least, however little the task gives its candidates.
@@ -52,6 +54,10 @@ class Workshop:
                 reply = dataclasses.replace(reply, changes=changes, memory=_recall(desk.memory))
             except FolderError as error:
                 reply = dataclasses.replace(reply, failure=Status.REJECTED, detail=error.refusal)
+            if is_full(self.site.sandbox.folder):
+                reply = dataclasses.replace(reply, failure=Status.INTERRUPTED, detail="Its disk was full.")
+            elif reply.failure == Status.AGENT_FAILED and is_mishap(reply.detail):
+                reply = dataclasses.replace(reply, failure=Status.INTERRUPTED)
         return dataclasses.replace(reply, detail=clip(reply.detail, MAX_DETAIL))
 
     def _desk(self, checkout: Checkout, settings: AgentSettings, model: ModelAccess | None, writable: bool) -> Desk:

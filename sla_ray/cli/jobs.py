@@ -9,7 +9,8 @@ from typing import Any
 
 from sla_ray.cli.config import Config, More
 from sla_ray.cli.resolve import NOT_SETTINGS, resolve_routes, resolve_settings
-from sla_ray.cluster.connection import Job
+from sla_ray.cluster.joining import check_submitted, cluster_of_this_job
+from sla_ray.cluster.messages import Job
 from sla_ray.judging.stored import create_run
 from sla_ray.judging.task import Task
 from sla_ray.settings import Settings
@@ -36,9 +37,10 @@ class Plan:
 def plan_resume(folder: Path, config: Config, task: Task, spent: Totals) -> Plan:
     config = with_absolute_budget(config, spent)
     settings = resolve_settings(config)
-    return Plan(
-        task, Job(folder, settings, resolve_routes(settings, task), json.dumps(session(config, settings))), None
-    )
+    ray = dataclasses.replace(settings.ray, address=settings.ray.address or cluster_of_this_job())
+    settings = dataclasses.replace(settings, ray=ray)
+    check_submitted(job := Job(folder, settings, resolve_routes(settings, task), json.dumps(session(config, settings))))
+    return Plan(task, job, None)
 
 
 def plan_start(folder: Path, config: Config, task: Task, source: Path | None) -> Plan:

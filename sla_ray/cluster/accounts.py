@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sla_ray.gateway.route import Usage
@@ -12,8 +12,9 @@ from sla_ray.state.records import Charge, Role, Status
 
 
 class Accounts:
-    def __init__(self, search: Search) -> None:
-        self._search, self._run = search, search.run
+    def __init__(self, search: Search, is_wanted: Callable[[], bool] = lambda: True) -> None:
+        """`is_wanted` turns false once the user's command is dead, which Ray may tell us only later."""
+        self._search, self._run, self._is_wanted = search, search.run, is_wanted
         self._numbers = itertools.count()
         self._calls: dict[int, tuple[str, Role, str]] = {}
         self._unsettled: dict[int, Charge] = {}
@@ -29,7 +30,7 @@ class Accounts:
 
     @property
     def is_closed(self) -> bool:
-        return self._search.should_stop()
+        return self._search.should_stop() or not self._is_wanted()
 
     def admit(self, call: int, estimate: Usage) -> int | None:
         if self.is_closed:

@@ -2,11 +2,13 @@
 
 import asyncio
 import dataclasses
+import functools
 import json
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ray
 
@@ -15,13 +17,15 @@ from sla_ray.baselines.adapters import ADAPTERS, launch_for
 from sla_ray.baselines.bridge import Bridge
 from sla_ray.baselines.framework import Framework
 from sla_ray.cluster.accounts import Accounts
-from sla_ray.cluster.connection import Job
-from sla_ray.cluster.evaluators import EvaluatorPool, pool_size
+from sla_ray.cluster.evaluators import EvaluatorPool
+from sla_ray.cluster.fitness import Fitness
+from sla_ray.cluster.messages import Job
 from sla_ray.cluster.metrics import publish_metrics
-from sla_ray.cluster.remote import Posting, call_agent, this_node
+from sla_ray.cluster.nodes import Node, Nodes
+from sla_ray.cluster.remote import Pass, Posting, call_agent, on_node, survey_node, this_node
 from sla_ray.errors import UserError
-from sla_ray.gateway.server import Gateway
 from sla_ray.judging.stored import task_of
+from sla_ray.sandbox.relay import LOOPBACK, Address
 from sla_ray.search.loop import Search
 from sla_ray.search.stopping import Stop
 from sla_ray.settings import AgentSettings, Budget
@@ -29,7 +33,10 @@ from sla_ray.state import inbox
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import Changes, FolderError
 from sla_ray.state.records import Status, Verdict, clip
-from sla_ray.state.run import RunWriter
+from sla_ray.state.run import RunWriter, is_claimed
+
+if TYPE_CHECKING:
+    from sla_ray.gateway.server import Gateway
 
 TUNER = AgentSettings(name="tuner")
 INBOX_SECONDS = 0.25
@@ -37,34 +44,36 @@ SPARE_TOKENS = 16  # For a framework: its own, and those of agents beyond `worke
 
 
 class Driver:
+    _gateway: "Gateway"
+
     def __init__(self, job: Job) -> None:
-        self._settings, self._routes, self._session = job.settings, job.routes, job.session
-        self._side_by_side = job.side_by_side
+        self._job, self._settings, self._routes = job, job.settings, job.routes
         self._run = RunWriter(job.folder)
-        self._task = task_of(self._run)
-        self._search: Search | None = None
+        task = self._task = task_of(self._run)
+        secret = (self._run.folder, *map(Path, self._run.header["secret"]))
+        self._posting = Posting(ray.put(dataclasses.replace(task, hidden={})), self._settings.sandbox, secret)
+        self._nodes = Nodes(task.spec, self._survey, functools.partial(self._run.note, "node"))
+        with_evaluator = dataclasses.replace(self._posting, task=ray.put(task))
+        self._pool = EvaluatorPool(task, with_evaluator, self._nodes, job, self._run)
+        kind = Bridge if self._settings.search in ADAPTERS else Search
+        self._search = kind(task, self._settings, self._run, self, self._pool)
+        self._accounts = Accounts(self._search, is_wanted=functools.partial(is_claimed, job.folder))
 
     async def drive(self) -> None:
         """Runs to the end. Why it ended is the last record."""
-        self._run.note("started", self._session)
-        try:
-            stop = await self._run_search()
-        except UserError as error:
-            stop = Stop(str(error), failed=True)
-        except Exception:  # noqa: BLE001 - on record, so that `status` shows it too
-            stop = Stop(f"The harness failed.\n{traceback.format_exc()}", failed=True)
+        self._run.note("started", self._job.session)
+        if self._job.restarted:
+            self._run.note("restarted", self._job.restarted)
+        stop = await _outcome(self._run_search())
         try:
             self._run.note("failed" if stop.failed else "finished", clip(stop.reason, 6000))
         finally:
             self._run.close()
 
-    async def halt(self, reason: str) -> None:
-        while not self._search:
-            await asyncio.sleep(0.05)
+    def halt(self, reason: str) -> None:
         self._search.halt(Stop(reason))
 
     async def check(self, changes: Changes) -> Verdict:
-        assert self._search
         try:
             return await self._search.scorer.check(self._run.store.put(changes, self._run.seed))
         except FolderError as error:
@@ -76,7 +85,7 @@ class Driver:
             return await self._send(call, None)
         with self._accounts.open(call.name, call.role, route.model) as account:
             async with self._gateway.session(account, route) as session:
-                reply = await self._send(call, ModelAccess(self._gateway.port, session.token))
+                reply = await self._send(call, session.token)
         if not session.failure:
             return reply
         failure = Status.INTERRUPTED if self._accounts.is_closed else Status.PROVIDER_FAILED
@@ -94,42 +103,75 @@ class Driver:
             yield Framework(site, launch_for(self._task, self._settings), access, workers)
 
     async def _run_search(self) -> Stop:
-        task, settings = self._task, self._settings
-        secret = (self._run.folder, *map(Path, self._run.header["secret"]))
-        self._posting = Posting(ray.put(dataclasses.replace(task, hidden={})), settings.sandbox, secret)
-        with_evaluator = dataclasses.replace(self._posting, task=ray.put(task))
-        pool = EvaluatorPool(task, with_evaluator, pool_size(task.spec, settings, self._side_by_side), self._run)
-        self._search = (Bridge if settings.search in ADAPTERS else Search)(task, settings, self._run, self, pool)
-        self._accounts = Accounts(self._search)
-        async with Gateway(self._accounts) as self._gateway:
-            chores = asyncio.gather(self._listen(self._search), publish_metrics(self._run, pool))
-            try:
-                return await self._search.run_to_end()
-            finally:
-                chores.cancel()
+        async with AsyncExitStack() as stack:
+            if self._routes:
+                await self._open_gateway(stack)
+            stack.callback(self._nodes.close)
+            await self._nodes.open(known_fit=not self._settings.ray.address)
+            self._pool.check_room()
+            for chore in (self._listen(), self._nodes.watch(), publish_metrics(self._run, self._pool)):
+                stack.callback(asyncio.create_task(self._halt_after(chore)).cancel)
+            return await self._search.run_to_end()
 
-    async def _listen(self, search: Search) -> None:
-        while True:
+    async def _open_gateway(self, stack: AsyncExitStack) -> None:
+        from sla_ray.gateway.server import Gateway  # A run without a model starts sooner without it.
+
+        self._gateway = await stack.enter_async_context(Gateway(self._accounts))
+        if self._settings.ray.address:
+            await self._gateway.open_to_nodes(ray.util.get_node_ip_address(), self._settings.ray.gateway_port)
+
+    def _gateway_from(self, node: Node) -> Address:
+        return (LOOPBACK, self._gateway.port) if node.id == this_node() else self._gateway.address
+
+    async def _halt_after(self, chore: Awaitable[Stop]) -> None:
+        self._search.halt(await _outcome(chore))
+
+    async def _listen(self) -> Stop:
+        while is_claimed(self._run.folder):
             for kind, detail in inbox.take(self._run.folder):
                 self._run.note(kind, detail)
                 if kind == "stop":
-                    search.halt(Stop(detail))
+                    self.halt(detail)
                 elif kind == "changed":
                     new = json.loads(detail)["settings"]
-                    search.change(workers=new["workers"], budget=Budget(**new["budget"]))
+                    self._search.change(workers=new["workers"], budget=Budget(**new["budget"]))
             await asyncio.sleep(INBOX_SECONDS)
+        return Stop("The command that started the run is gone.", failed=True)
 
-    async def _send(self, call: Call, model: ModelAccess | None) -> Reply:
+    async def _survey(self, node: Node) -> Fitness:
+        agents = [self._settings.agent, self._settings.advisor]
+        gateway = self._gateway_from(node) if self._routes else None
+        try:
+            return await survey_node.options(**on_node(node.id)).remote(self._posting, agents, gateway)
+        except ray.exceptions.RayError as error:
+            return Fitness.for_nothing(f"Ray cannot run sla_ray there: {str(error).strip().splitlines()[-1]}")
+
+    async def _send(self, call: Call, token: str | None) -> Reply:
         settings = self._settings.advisor if call.role == "advisor" else TUNER if call.tuned else self._settings.agent
         name = f"{call.name} lane {call.lanes[0]} {call.direction}" if call.role == "worker" else call.name
         driver = ray.get_runtime_context().current_actor
-        pending = call_agent.options(name=f"{self._run.folder.name} {name}", scheduling_strategy=this_node()).remote(
-            self._posting, call, settings, model, driver
-        )
-        try:
-            return await pending
-        except asyncio.CancelledError:
-            ray.cancel(pending, force=True)  # Its sandbox ends with it.
-            raise
-        except ray.exceptions.WorkerCrashedError:
-            return Reply(failure=Status.INTERRUPTED, detail="Its Ray worker died.")
+        async with self._nodes.seat(self._nodes.for_trials) as node:
+            ticket = Pass(self._gateway_from(node), token) if token else None
+            task = call_agent.options(name=f"{self._run.folder.name} {name}", **on_node(node.id))
+            pending = task.remote(self._posting, call, settings, ticket, driver)
+            try:
+                reply: Reply = await pending
+            except asyncio.CancelledError:
+                ray.cancel(pending, force=True)  # Its sandbox ends with it.
+                raise
+            except ray.exceptions.RayTaskError:
+                raise
+            except ray.exceptions.RayError as error:
+                reply = Reply(failure=Status.INTERRUPTED, detail=f"Ray lost it on {node.name}: {type(error).__name__}.")
+        if reply.failure == Status.INTERRUPTED:
+            self._nodes.doubt(node)
+        return reply
+
+
+async def _outcome(work: Awaitable[Stop]) -> Stop:
+    try:
+        return await work
+    except UserError as error:
+        return Stop(str(error), failed=True)
+    except Exception:  # noqa: BLE001 - on record, so that `status` shows it too
+        return Stop(f"The harness failed.\n{traceback.format_exc()}", failed=True)

@@ -5,11 +5,15 @@ import logging
 import os
 import queue
 import threading
+import time
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NoReturn
 
-from sla_ray.cluster.connection import Dashboard, Ended, Halt, Job, Opening, sweep_up
+from sla_ray.cluster.connection import sweep_up
+from sla_ray.cluster.messages import Ended, Halt, Job, Opening, Ready
 from sla_ray.sandbox.warden import tree
+
+WATCH_SECONDS = 2
 
 
 def main() -> None:
@@ -19,8 +23,9 @@ def main() -> None:
     opening: Opening = line.recv()
     inbox: queue.Queue[Job | Halt | Ended] = queue.Queue()
     threading.Thread(target=_listen, args=(line, inbox, opening), daemon=True).start()
-    if address := _connect(opening):
-        line.send(Dashboard(address, None if opening.settings.address else opening.ray_folder / ".ray" / "auth_token"))
+    dashboard = _connect(opening)
+    line.send(Ready(dashboard, None if opening.settings.address else opening.ray_folder / ".ray" / "auth_token"))
+    threading.Thread(target=_leave_with_this_node, daemon=True).start()
     drivers: dict[Any, Any] = {}
     while True:
         match inbox.get():
@@ -30,7 +35,7 @@ def main() -> None:
                 for driver in drivers.values():
                     driver.halt.remote(reason)
             case Ended() as ended:
-                del drivers[ended.folder]
+                _end_driver(drivers.pop(ended.folder))
                 line.send(ended)
 
 
@@ -64,14 +69,33 @@ def _connect(opening: Opening) -> str | None:
     return context.dashboard_url
 
 
-def _start_driver(job: Job, inbox: "queue.Queue[Any]") -> Any:
-    from sla_ray.cluster.remote import DriverActor, actor_name, this_node
+def _leave_with_this_node() -> NoReturn:
+    """No driver can run here any more, and Ray may not say so. The command line starts over."""
+    import ray
 
-    options = {"name": actor_name(job.folder.name, "driver"), "scheduling_strategy": this_node()}
-    driver = DriverActor.options(**options).remote(job)  # type: ignore[attr-defined]
-    ended = driver.drive.remote().future()
+    from sla_ray.cluster.remote import this_node
+
+    try:
+        while any(node["Alive"] and node["NodeID"] == this_node() for node in ray.nodes()):
+            time.sleep(WATCH_SECONDS)
+    finally:
+        os._exit(1)
+
+
+def _start_driver(job: Job, inbox: "queue.Queue[Any]") -> Any:
+    from sla_ray.cluster.remote import DriverActor, actor_name, on_node, this_node
+
+    driver = DriverActor.options(name=actor_name(job.folder.name, "driver"), **on_node(this_node())).remote()  # type: ignore[attr-defined]
+    ended = driver.drive.remote(job).future()
     ended.add_done_callback(lambda _: inbox.put(Ended(job.folder, ended.exception() and str(ended.exception()))))
     return driver
+
+
+def _end_driver(driver: Any) -> None:
+    """Its trials' processes still hold handles to it, so it would stay, and so would its evaluators."""
+    import ray
+
+    ray.kill(driver)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A run's vital signs as Ray metrics, for Prometheus and the dashboard."""
 
 import asyncio
+from typing import NoReturn
 
 from ray.util.metrics import Gauge
 
@@ -10,7 +11,7 @@ from sla_ray.state.run import RunReader
 PERIOD_SECONDS = 2
 
 
-async def publish_metrics(run: RunReader, pool: EvaluatorPool) -> None:
+async def publish_metrics(run: RunReader, pool: EvaluatorPool) -> NoReturn:
     history = run.history
     readings = {
         "best_score": lambda: history.best.score,

@@ -1,27 +1,35 @@
 """What runs in Ray's worker processes: agent calls and builds as tasks, evaluators as actors. It imports little."""
 
+import contextlib
+import errno
 import functools
 import os
 import random
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sla_ray.agents.agent import ModelAccess
 from sla_ray.agents.workshop import Workshop
+from sla_ray.cluster.fitness import Fitness, try_node
+from sla_ray.errors import UserError
 from sla_ray.judging.build import Built, build
 from sla_ray.judging.evaluator import Evaluator
 from sla_ray.judging.site import Site
 from sla_ray.judging.task import Task
 from sla_ray.sandbox.host import open_sandbox
+from sla_ray.sandbox.relay import Address, forwarded
 from sla_ray.settings import AgentSettings, SandboxSettings
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.files import Changes
-from sla_ray.state.records import Comparison, Verdict, clip
+from sla_ray.state.records import Comparison, Status, Verdict, clip
+from sla_ray.state.room import is_full
+
+T = TypeVar("T")
 
 LOGGED_CHARACTERS = 8000
 
@@ -39,29 +47,39 @@ class Posting:
         return Site(ray.get(self.task), sandbox, tuple(map(Path, self.sandbox.read)), self.secret)
 
 
+class Pass(NamedTuple):
+    """The gateway as one node sees it, and a token that is good for one call."""
+
+    gateway: Address
+    token: str
+
+
 def actor_name(run: str, role: str) -> str:
     """For the dashboard. Ray wants it to be unique."""
     return f"{run} {role} ({os.urandom(2).hex()})"
 
 
-def this_node() -> NodeAffinitySchedulingStrategy:
-    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+def this_node() -> str:
+    return ray.get_runtime_context().get_node_id()
+
+
+def on_node(node: str) -> dict[str, Any]:
+    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 
 @ray.remote(num_cpus=0)
 class DriverActor:
     """The face of `Driver`, so that only the process that runs one pays for its imports."""
 
-    def __init__(self, job: Any) -> None:
+    async def drive(self, job: Any) -> None:
+        """The job holds the key. Ray would keep a constructor's arguments, but a method's go straight to the actor."""
         from sla_ray.cluster.driver import Driver
 
         self._driver = Driver(job)
-
-    async def drive(self) -> None:
         await self._driver.drive()
 
     async def halt(self, reason: str) -> None:
-        await self._driver.halt(reason)
+        self._driver.halt(reason)
 
     async def check(self, changes: Changes) -> Verdict:
         return await self._driver.check(changes)
@@ -72,33 +90,64 @@ def _workshop(posting: Posting) -> Workshop:
     return Workshop(posting.site())
 
 
+@ray.remote(num_cpus=0)
+def survey_node(posting: Posting, agents: list[AgentSettings], gateway: Address | None) -> Fitness:
+    try:
+        site = posting.site()
+        with site.sandbox:
+            return try_node(site, agents, gateway)
+    except (UserError, OSError) as error:
+        return Fitness.for_nothing(str(error))
+
+
 # An agent mostly waits, so it reserves no CPU. It costs money, so Ray must never run it again unasked.
 @ray.remote(num_cpus=0, max_retries=0)
-def call_agent(posting: Posting, call: Call, settings: AgentSettings, model: ModelAccess | None, driver: Any) -> Reply:
-    reply = _workshop(posting).carry_out(call, settings, model, lambda changes: ray.get(driver.check.remote(changes)))
-    log = f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}"
-    print(log, file=sys.stderr, flush=True)  # The stream that the dashboard shows first.
+def call_agent(posting: Posting, call: Call, settings: AgentSettings, ticket: Pass | None, driver: Any) -> Reply:
+    try:
+        with forwarded(ticket.gateway) if ticket else contextlib.nullcontext(0) as port:
+            model = ModelAccess(port, ticket.token) if ticket else None
+            reply = _workshop(posting).carry_out(call, settings, model, lambda c: ray.get(driver.check.remote(c)))
+    except (UserError, OSError) as error:
+        reply = Reply(failure=Status.INTERRUPTED, detail=f"Its node failed it: {error}")
+    with contextlib.suppress(OSError):
+        log = f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}"
+        print(log, file=sys.stderr, flush=True)  # The stream that the dashboard shows first.
     return reply
 
 
-@ray.remote(num_cpus=0)
+@ray.remote(num_cpus=0, max_retries=0)
 def build_candidate(posting: Posting, changes: Changes) -> Built | Verdict:
-    return build(_workshop(posting).site, changes)
+    site = _workshop(posting).site
+    return _unless_for_want_of_room(site, build(site, changes))
 
 
-@ray.remote(max_restarts=-1)
+@ray.remote
 class EvaluatorActor:
-    def __init__(self, posting: Posting) -> None:
-        self._site = posting.site()
-        self._evaluator = Evaluator(self._site)
+    def node(self) -> str:
+        return this_node()
 
-    def evaluate(self, candidate: Built) -> Verdict:
-        return self._evaluator.evaluate(candidate)
+    def evaluate(self, posting: Posting, candidate: Built) -> Verdict:
+        site, evaluator = _evaluator(posting)
+        return _unless_for_want_of_room(site, evaluator.evaluate(candidate))
 
-    def compare(self, challenger: Built, incumbent: Built) -> Comparison | Verdict:
+    def compare(self, posting: Posting, challenger: Built, incumbent: Built) -> Comparison | Verdict:
         # It brings SciPy, which only timed tasks need.
         from sla_ray.judging.confirmation import MAX_PAIRS, PAIRS_FOR_NOISE, confirm
 
-        sides = {"challenger": challenger, "incumbent": incumbent}
-        pairs, sign = PAIRS_FOR_NOISE if challenger == incumbent else MAX_PAIRS, self._site.task.spec.sign
-        return confirm(lambda side: self._evaluator.evaluate(sides[side], "confirm"), sign, random.Random(), pairs)
+        (site, evaluator), sides = _evaluator(posting), {"challenger": challenger, "incumbent": incumbent}
+        pairs, sign = PAIRS_FOR_NOISE if challenger == incumbent else MAX_PAIRS, site.task.spec.sign
+        result = confirm(lambda side: evaluator.evaluate(sides[side], "confirm"), sign, random.Random(), pairs)
+        return _unless_for_want_of_room(site, result)
+
+
+@functools.cache
+def _evaluator(posting: Posting) -> tuple[Site, Evaluator]:
+    site = posting.site()
+    return site, Evaluator(site)
+
+
+def _unless_for_want_of_room(site: Site, result: T) -> T:
+    """A failure on a full disk says nothing of the candidate. Raising has it tried again where there is room."""
+    if isinstance(result, Verdict) and result.score is None and is_full(site.sandbox.folder):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(site.sandbox.folder))
+    return result

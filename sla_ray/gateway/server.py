@@ -1,4 +1,4 @@
-"""The loopback server: trades throw-away tokens for the real key, one request at a time a session."""
+"""The server: trades throw-away tokens for the real key, one request at a time a session."""
 
 import asyncio
 import itertools
@@ -11,6 +11,7 @@ from typing import Self
 import aiohttp
 from aiohttp import web
 
+from sla_ray.errors import UserError
 from sla_ray.gateway.exchange import Exchange
 from sla_ray.gateway.policy import Refused, vet
 from sla_ray.gateway.provider import Provider
@@ -45,6 +46,7 @@ class Gateway:
     """
 
     port: int
+    address: tuple[str, int]  # For other hosts, after `open_to_nodes`.
 
     def __init__(self, ledger: Ledger, *, patience: float = 600, stall: float = 900) -> None:
         self._ledger = ledger
@@ -57,7 +59,7 @@ class Gateway:
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_BYTES)
         app.router.add_post(f"/v1/{{api:{'|'.join(Api)}}}", self._handle)
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+        runner = self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         async with AsyncExitStack() as stack:
             client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
             self._client = await stack.enter_async_context(client)
@@ -72,6 +74,13 @@ class Gateway:
         seats, self._seats = self._seats, {}
         async with self._resources:
             await asyncio.gather(*(seat.cut() for seat in seats.values()))
+
+    async def open_to_nodes(self, host: str, port: int) -> None:
+        try:
+            await web.TCPSite(self._runner, host, port).start()
+        except OSError as error:
+            raise UserError(f"The gateway cannot listen on {host}, port {port}: {error.strerror}.") from None
+        self.address = host, self._runner.addresses[-1][1]
 
     @asynccontextmanager
     async def session(self, call: int, route: Route) -> AsyncIterator[Session]:

@@ -1,21 +1,38 @@
-"""Carries connections from inside a sandbox's private network to one loopback port outside."""
+"""Carries connections to the gateway: out of a sandbox's private network, and from one node to another."""
 
 import contextlib
 import select
 import socket
 import threading
+from collections.abc import Iterator
 
+LOOPBACK = "127.0.0.1"
 MAX_CONNECTIONS = 64
+
+Address = tuple[str, int]
 
 
 def start_relay(port: int) -> socket.socket:
     """Returns the door by which the sandbox's supervisor hands out its listener. The relay ends with the sandbox."""
     ours, door = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    threading.Thread(target=_accept, args=(ours, port), daemon=True).start()
+    threading.Thread(target=_accept, args=(ours, (LOOPBACK, port)), daemon=True).start()
     return door
 
 
-def _accept(door: socket.socket, port: int) -> None:
+@contextlib.contextmanager
+def forwarded(address: Address) -> Iterator[int]:
+    """A loopback port that leads to `address`, since a sandbox can reach nothing else."""
+    if address[0] == LOOPBACK:
+        yield address[1]
+        return
+    ours, door = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    threading.Thread(target=_accept, args=(ours, address), daemon=True).start()
+    with door, socket.create_server((LOOPBACK, 0)) as listener:
+        socket.send_fds(door, [b"."], [listener.fileno()])
+        yield listener.getsockname()[1]
+
+
+def _accept(door: socket.socket, address: Address) -> None:
     with door:
         _, fds, _, _ = socket.recv_fds(door, 1, 1)
         if not fds:
@@ -28,13 +45,13 @@ def _accept(door: socket.socket, port: int) -> None:
             while door.fileno() not in dict(poller.poll()):
                 inside, _ = listener.accept()
                 if free.acquire(blocking=False):
-                    threading.Thread(target=_connect, args=(inside, port, free), daemon=True).start()
+                    threading.Thread(target=_connect, args=(inside, address, free), daemon=True).start()
                 else:
                     inside.close()
 
 
-def _connect(inside: socket.socket, port: int, free: threading.Semaphore) -> None:
-    with contextlib.suppress(OSError), inside, socket.create_connection(("127.0.0.1", port)) as outside:
+def _connect(inside: socket.socket, address: Address, free: threading.Semaphore) -> None:
+    with contextlib.suppress(OSError), inside, socket.create_connection(address) as outside:
         replies = threading.Thread(target=_copy, args=(outside, inside), daemon=True)
         replies.start()
         _copy(inside, outside)

@@ -8,6 +8,7 @@ from sla_ray.state.calls import Call, Reply
 from sla_ray.state.records import Advice, Status
 
 ATTEMPTS = 3
+FREE_INTERRUPTIONS = 5  # A lost call is not the Advisor's fault.
 
 
 async def consult(
@@ -16,7 +17,7 @@ async def consult(
     """Empty if the run stops meanwhile. Raises `InvalidReply` when the attempts are used up."""
     run, history, lanes = strategy.run, strategy.run.history, strategy.settings.workers
     pages: list[str] = []
-    complaints = [""]
+    complaints, interruptions = [""], 0
     while len(complaints) <= ATTEMPTS:
         advice = Advice(number=len(history.advice) + 1, epoch=history.epoch + 1, started=run.clock())
         run.record(advice)
@@ -30,7 +31,9 @@ async def consult(
                 proposals = parse_reply(reply.text, lanes)
             except InvalidReply as error:
                 status, complaint = reply.failure or Status.INVALID, reply.detail or str(error)
-                complaints.append(complaint)
+                interruptions += status == Status.INTERRUPTED
+                if status != Status.INTERRUPTED or interruptions > FREE_INTERRUPTIONS:
+                    complaints.append(complaint)
         run.record(history.updated(advice, status=status, feedback=complaint, finished=run.clock()))
         if proposals or should_stop():
             return proposals

@@ -3,14 +3,18 @@
 import asyncio
 import dataclasses
 import math
-from typing import Protocol
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from sla_ray.errors import UserError
+from sla_ray.judging.mishaps import is_mishap
 from sla_ray.judging.task import TaskSpec
 from sla_ray.search.rendering import render
 from sla_ray.state.records import Comparison, Status, Trial, Verdict
 from sla_ray.state.run import RunWriter
+
+T = TypeVar("T", bound=Comparison | Verdict)
 
 EVALUATION_ATTEMPTS = 3
 MAX_DRIFT = 0.5  # A share of the score.
@@ -99,10 +103,7 @@ class Scorer:
         self._run.record(*[verdict] * (is_new and verdict.status != Status.EVALUATOR_FAILED), finished)
 
     async def _evaluate(self, candidate: str) -> Verdict:
-        for _ in range(EVALUATION_ATTEMPTS):
-            verdict = await self._judge.evaluate(candidate)
-            if verdict.status != Status.EVALUATOR_FAILED:
-                break
+        verdict = await _despite_mishaps(lambda: self._judge.evaluate(candidate))
         if (seed := self._history.seed) and verdict.score is not None and verdict.device != seed.device:
             feedback = f"This run's scores are from '{seed.device}' and cannot be compared with '{verdict.device}'."
             verdict = Verdict(status=Status.EVALUATOR_FAILED, feedback=feedback)
@@ -110,7 +111,7 @@ class Scorer:
 
     async def _confirm(self, verdict: Verdict, incumbent: str) -> Verdict:
         """Its first measurement chose it, and so may be lucky. Only the fresh ones count."""
-        result = await self._judge.compare(verdict.candidate, incumbent)
+        result = await _despite_mishaps(lambda: self._judge.compare(verdict.candidate, incumbent))
         if isinstance(result, Verdict):
             return dataclasses.replace(result, candidate=verdict.candidate)
         self._run.record(dataclasses.replace(result, challenger=verdict.candidate, incumbent=incumbent))
@@ -133,3 +134,13 @@ class Scorer:
 
     def _beats(self, score: float | None, other: float | None) -> bool:
         return score is not None and other is not None and self._spec.sign * score > self._spec.sign * other
+
+
+async def _despite_mishaps(measure: Callable[[], Awaitable[T]]) -> T:
+    """What happens every time is no mishap, and stands."""
+    for _ in range(EVALUATION_ATTEMPTS):
+        result = await measure()
+        failed = isinstance(result, Verdict) and result.score is None and result
+        if not (failed and (failed.status == Status.EVALUATOR_FAILED or is_mishap(failed.feedback))):
+            break
+    return result
