@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from sla_ray.report import analysis, charts, formats, grouping, standings
+from sla_ray.report.clock import RunningClock
 from sla_ray.report.diffs import read_patch
-from sla_ray.report.sessions import RunningClock
 from sla_ray.report.standings import Budget, Entry
 from sla_ray.state.records import Charge, Event, Trial, Verdict
 from sla_ray.state.table import Table

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sla_ray.judging.stored import create_run
+from sla_ray.search.evidence import Tally
 from sla_ray.search.listing import MAX_CHARACTERS, list_candidate
 from sla_ray.search.rendering import estimate_tokens, fence, quote
 from sla_ray.search.sla import Sla
@@ -49,6 +50,26 @@ def test_the_advisors_context_is_bounded(tmp_path, trials, workers, alphabet):
     prompt = crowded_run(tmp_path, trials, workers, alphabet).for_advisor(complaint=alphabet * 99)
     assert estimate_tokens(prompt.text) < 4000
     assert not trials or f"trial {trials}," in prompt.text
+
+
+def test_a_tally_that_keeps_up_is_one_made_afresh(tmp_path):
+    sla, chance = crowded_run(tmp_path, 0, 1, "a"), random.Random(0)
+    history, place = sla.run.history, {"lane": 0, "epoch": 1, "since": 1, "parent": "", "parent_score": 50.0}
+    tally = Tally(history, -1)
+    for number in range(1, 1500):
+        score = chance.choice([None, chance.randrange(100)])
+        ended = {"status": "crashed" if score is None else "valid", "score": score, "promoted": score == 0}
+        history.apply(Trial(trial=number, direction=str(chance.randrange(99)), **place, **ended, started=0), 0)
+        evidence = tally.gather(["7"])
+    assert evidence == Tally(history, -1).gather(["7"]) and evidence.direction_count == 99
+    trials = [trial for trial in history.trials.tail(1500) if trial.direction == "7"]
+    scores, seven = [trial.score for trial in trials if trial.score is not None], evidence.directions[1]
+    assert (seven.best, seven.improved, seven.last_trial) == (
+        min(scores),
+        sum(s < 50 for s in scores),
+        trials[-1].trial,
+    )
+    assert (seven.improved + seven.no_better, seven.inconclusive) == (len(scores), len(trials) - len(scores))
 
 
 def test_no_fault_counts_against_a_direction(tmp_path):

@@ -17,10 +17,11 @@ from sla_ray.judging.stored import create_run
 from sla_ray.report import charts
 from sla_ray.report.comparison import compare
 from sla_ray.report.page import write_report
+from sla_ray.report.terminal import watching
 from sla_ray.state.calls import Reply
 from sla_ray.state.files import File
 from sla_ray.state.records import Assignment, Charge, Status, Trial, Verdict
-from sla_ray.state.run import RunWriter, claim
+from sla_ray.state.run import RunReader, RunWriter, claim
 from tests.browser import chromium
 from tests.simulation import Simulation, submit, toy, value_of
 
@@ -255,6 +256,17 @@ def test_runs_share_an_axis_only_with_the_same_task_direction_and_device(tmp_pat
 def test_settings_are_the_latest_that_were_given(tmp_path):
     Script(tmp_path / "run").start(workers=1).note("changed", json.dumps({"settings": {"workers": 7}})).end()
     assert sla_ray.load(tmp_path / "run").settings == {"workers": 7}
+
+
+def test_what_befell_a_node_or_the_driver_is_told_as_text(tmp_path, capsys):
+    script = Script(tmp_path / "run").start()
+    with watching(RunReader(tmp_path / "run"), lambda run: None) as update:
+        script.note("node", f"A node left. {NASTY}").note("restarted", "The driver was started again.").end()
+        update()
+    assert capsys.readouterr().out == f"A node left. {SHOWN}\nThe driver was started again.\n"
+    write_report([tmp_path / "run"], page := tmp_path / "page.html")
+    text = page.read_text()
+    assert "A node left. =1+1" in text and "The driver was started again." in text and MARKUP not in text
 
 
 def test_a_long_run_keeps_every_new_best(show, tmp_path):

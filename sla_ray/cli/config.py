@@ -1,19 +1,23 @@
-"""From the words on a command line to one plain dictionary, by way of Hydra's groups and override grammar."""
+"""From the words on a command line to one plain dictionary, by way of Hydra's groups and override grammar.
+
+Hydra takes a third of a second to start, so it is called only for what is more than a plain file or a plain number.
+"""
 
 import copy
 import itertools
+import json
 import os
+import re
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hydra import compose, initialize_config_module
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
+import yaml
 
 from sla_ray.errors import UserError, nearest
+
+if TYPE_CHECKING:
+    from hydra.core.override_parser.types import Override
 
 Config = dict[str, Any]
 
@@ -21,6 +25,9 @@ GROUPS = {"task": "task", "agent": "agent", "advisor": "agent", "search": "searc
 # Commands and paths are taken as typed: a comma or a `${...}` in them means nothing to us.
 COMMANDS = {"command", "evaluate", "build", "setup", "test", "held_out_test", "benchmark", "goal", "pattern"}
 VERBATIM = COMMANDS | {"model", "base_url", "executable", "task_dir", "run_dir", "candidate", "at", "held_out"}
+PLAIN_VALUE = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.[0-9]+)?|true|false|null")
+NEEDS_HYDRA = re.compile(r"^defaults:|\$\{", re.MULTILINE)
+AT_TOP_LEVEL = "# @package _global_"
 
 
 def compose_config(arguments: Sequence[str], base: Config | None = None) -> Config:
@@ -69,18 +76,42 @@ def _split(argument: str) -> tuple[str, str]:
 
 
 def _compose_groups(choices: dict[str, str]) -> Config:
-    overrides = []
     for key, choice in choices.items():
-        if (name := choice.lower()) not in (known := choices_in(GROUPS[key])):
+        if choice.lower() not in (known := choices_in(GROUPS[key])):
             hint = " For a folder of your own, use task_dir=." if key == "task" else ""
             raise UserError(f"There is no {key} '{choice}'. {nearest(choice, known)}{hint}")
-        overrides.append(f"{key}={name}" if key in ("agent", "search") else f"+{GROUPS[key]}@{key}={name}")
+    names = {key: choice.lower() for key, choice in choices.items()}
+    return compose_plain_files(names) or compose_with_hydra(names)
+
+
+def compose_plain_files(names: dict[str, str]) -> Config | None:
+    """What Hydra would compose, or None if a file builds on another."""
+    conf = files("sla_ray.conf")
+    config: Config = {}
+    *defaults, _ = yaml.safe_load(conf.joinpath("config.yaml").read_bytes())["defaults"]
+    for key, name in ({key: name for default in defaults for key, name in default.items()} | names).items():
+        if NEEDS_HYDRA.search(text := conf.joinpath(f"{GROUPS[key]}/{name}.yaml").read_text(encoding="utf-8")):
+            return None
+        config |= yaml.safe_load(text) if text.startswith(AT_TOP_LEVEL) else {key: yaml.safe_load(text)}
+    return config
+
+
+def compose_with_hydra(names: dict[str, str]) -> Config:
+    from hydra import compose, initialize_config_module
+    from omegaconf import OmegaConf
+
+    overrides = [
+        f"{key}={name}" if key in ("agent", "search") else f"+{GROUPS[key]}@{key}={name}" for key, name in names.items()
+    ]
     with initialize_config_module("sla_ray.conf", version_base="1.3"):
         config: Any = OmegaConf.to_container(compose("config", overrides), resolve=True)
     return config
 
 
-def _parse(text: str) -> Override | None:
+def _parse(text: str) -> "Override | None":
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     try:
         return OverridesParser.create().parse_override(f"value={text}")
     except HydraException:
@@ -88,12 +119,14 @@ def _parse(text: str) -> Override | None:
 
 
 def _parse_value(key: str, text: str) -> Any:
-    is_verbatim = key.rpartition(".")[2] in VERBATIM and text != "null"
-    if (is_verbatim and not text.startswith(("'", '"'))) or not (override := _parse(text)):
+    if key.rpartition(".")[2] in VERBATIM and text != "null" and not text.startswith(("'", '"')):
         return text
-    if override.is_sweep_override():
+    if PLAIN_VALUE.fullmatch(text):
+        value = json.loads(text.removeprefix("+"))
+    elif (override := _parse(text)) and not override.is_sweep_override():
+        value = override.value()
+    else:
         return text
-    value = override.value()
     is_more = key.startswith("budget.") and key != "budget.target" and text.startswith("+")
     return More(value) if is_more and isinstance(value, int | float) else value
 

@@ -1,10 +1,10 @@
 """What a run remembers of how it was started, for the commands that come back to it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from sla_ray.errors import UserError, nearest
+from sla_ray.report.sessions import detail_of
 from sla_ray.settings import Settings
 from sla_ray.state.records import Event
 from sla_ray.state.run import RunReader
@@ -21,7 +21,10 @@ def open_run(arguments: list[str]) -> tuple[RunReader, list[str]]:
 def last_session(run: RunReader) -> dict[str, Any]:
     """`config` is what the user gave, which a resume builds on; `settings` is what came of it."""
     event = run.history.latest("settings", Event)
-    return json.loads(event.detail) if event else run.header["session"]
+    session = detail_of(event) if event else run.header["session"]
+    if "settings" not in session:
+        raise UserError(f"{run.folder} has no record of its settings.")
+    return session
 
 
 def last_settings(run: RunReader) -> Settings:

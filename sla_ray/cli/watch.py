@@ -7,6 +7,7 @@ from rich.console import Console
 from sla_ray.cli.sessions import last_settings, open_run, options_from
 from sla_ray.errors import UserError, nearest
 from sla_ray.report import words
+from sla_ray.report.sessions import CLOSING, last_turn
 from sla_ray.report.terminal import overview, say
 from sla_ray.state.records import Advice, Trial
 from sla_ray.state.run import RunReader, is_claimed
@@ -19,16 +20,8 @@ def status(arguments: list[str]) -> int:
     run, rest = open_run(arguments)
     options_from(rest)
     history, is_live = run.history, is_claimed(run.folder)
-    ends = [
-        event for event in history.events.tail(len(history.events)) if event.kind in ("started", "finished", "failed")
-    ]
-    state = (
-        "running"
-        if is_live
-        else ends[-1].detail
-        if ends and ends[-1].kind != "started"
-        else "killed; it can be resumed"
-    )
+    kind, detail = last_turn(history)
+    state = "running" if is_live else detail if kind in CLOSING else "killed; it can be resumed"
     say(f"{run.header['task']['name']} in {run.folder}: {state}")
     Console().print(overview(history, last_settings(run), time.time() if is_live else history.totals.last_time))
     for trial in history.trials.tail(RECENT_TRIALS):
@@ -51,17 +44,17 @@ def show(arguments: list[str]) -> int:
 
 def _find_call(run: RunReader, name: str) -> Trial | Advice:
     history = run.history
-    calls: list[Trial | Advice | None] = [*history.open(Trial), *history.open(Advice)]
     number = int(digits) if (digits := name.rpartition("-")[2]).isdecimal() else 0
+    calls: list[Trial | Advice | None]
     if name == "best":
-        call: Trial | Advice | None = history.latest("best", Trial)
+        calls = [history.latest("best", Trial)]
     elif name.startswith("advisor"):
-        call = history.advice.find("number", number or len(history.advice))
+        still_open = [advice for advice in history.open(Advice) if advice.number == number]
+        calls = [history.advice.find("number", number or len(history.advice)), *still_open]
     else:
-        call = history.trials.find("trial", number)
-    wanted = f"{'advisor' if name.startswith('advisor') else 'trial'}-{number:06}"
-    if found := call or next((call for call in calls if call and call.call == wanted), None):
-        return found
+        calls = [history.trials.find("trial", number), *(t for t in history.open(Trial) if t.trial == number)]
+    if call := next(filter(None, calls), None):
+        return call
     raise UserError(f"This run has no trial '{name}'. Name a number, `best`, `advisor` or `advisor-NUMBER`.")
 
 

@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 
 from sla_ray.judging.stored import spec_of
 from sla_ray.report import analysis, sessions
+from sla_ray.report.clock import RunningClock
 from sla_ray.state.files import with_changes
-from sla_ray.state.records import Advice, Charge, Trial
+from sla_ray.state.records import Advice, Charge, Event, Trial
 from sla_ray.state.run import RunReader
 
 TIMES = ["started", "finished", "time"]
+BULKY = {"feedback", "metrics", "knobs", "call"}  # Most of a long run's size, and no figure depends on them.
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Run:
         seed = self.reader.history.seed
         self.seed_score = seed.score if seed and seed.score is not None else math.nan
         self.device = seed.device if seed else ""
-        self._recorded = functools.cache(lambda name: self.reader.history.tables[name].arrow.to_pandas())
+        self._brief, self.timeline = functools.cache(self._read_brief), functools.cache(self._timeline)
 
     # What was recorded
 
@@ -59,13 +61,17 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any table: trials, usage, assignments, advice, candidates, comparisons or events."""
-        frame = self._recorded(name)
+        frame = self.reader.history.tables[name].arrow.to_pandas()
         times = frame.columns.intersection(TIMES)
         return frame.assign(**{column: pd.to_datetime(frame[column], unit="s", utc=True) for column in times})
 
-    def timeline(self, name: str) -> pd.DataFrame:
-        """The same table, with its times as seconds spent running."""
-        frame = self._recorded(name)
+    def _read_brief(self, name: str) -> pd.DataFrame:
+        table = self.reader.history.tables[name]
+        return table.read(range(len(table)), [column for column in table.columns if column not in BULKY]).to_pandas()
+
+    def _timeline(self, name: str) -> pd.DataFrame:
+        """A table without its bulky columns, and with its times as seconds spent running."""
+        frame = self._brief(name)
         times = frame.columns.intersection(TIMES)
         return frame.assign(**{column: self.clock.seconds(frame[column]) for column in times})
 
@@ -78,28 +84,27 @@ class Run:
 
     @functools.cached_property
     def state(self) -> sessions.State:
-        return sessions.state_of(self.reader.folder, self._recorded("events"))
+        return sessions.state_of(self.reader)
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """The latest, under dotted keys."""
-        session = sessions.last_detail(self._recorded("events"), *sessions.SESSION_KINDS)
+        session = sessions.detail_of(self.reader.history.latest("settings", Event))
         return sessions.flatten(session.get("settings") or session.get("config") or {})
 
     @functools.cached_property
     def fork(self) -> dict[str, Any] | None:
         """Its `origin` and `at`, and the `seconds` that had been run by then. None if the run is no fork."""
-        events = self.timeline("events")
-        times = events["time"][events["kind"] == "forked"]
-        return sessions.last_detail(events, "forked") | {"seconds": times.iloc[-1]} if len(times) else None
+        event = self.reader.history.latest("forked", Event)
+        return sessions.detail_of(event) | {"seconds": self.clock.seconds([event.time])[0]} if event else None
 
     @functools.cached_property
-    def clock(self) -> sessions.RunningClock:
-        calls = [self._recorded(name)[["started", "finished"]] for name in ("trials", "advice", "usage")]
+    def clock(self) -> RunningClock:
+        calls = [self._brief(name)[["started", "finished"]] for name in ("trials", "advice", "usage")]
         still_open = self.reader.history.summary.open.values()
         in_flight = [call.started for call in still_open if isinstance(call, Trial | Advice | Charge)]
         activity = np.concatenate([in_flight, *(frame.to_numpy(float).ravel() for frame in calls)])
-        return sessions.RunningClock(self._recorded("events"), activity)
+        return RunningClock(self._brief("events"), activity)
 
     # What the report shows
 
@@ -121,15 +126,15 @@ class Run:
 
     @functools.cached_property
     def lineage(self) -> pd.DataFrame:
-        return analysis.lineage(self._recorded("trials"), self.reader.seed, self.task.sign)
+        return analysis.lineage(self._brief("trials"), self.reader.seed, self.task.sign)
 
     @functools.cached_property
     def spend(self) -> pd.DataFrame:
-        return analysis.spend(self._recorded("usage"))
+        return analysis.spend(self._brief("usage"))
 
     @functools.cached_property
     def evaluator_time(self) -> pd.DataFrame:
-        return analysis.evaluator_time(self._recorded("candidates"))
+        return analysis.evaluator_time(self._brief("candidates"))
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:
@@ -144,7 +149,7 @@ class Run:
             "gain": analysis.share(self.task.sign * (end["best"] - self.seed_score), abs(self.seed_score)),
             "new_bests": len(self.curve) - 2,
             **{axis: end[axis] for axis in analysis.AXES},
-            **analysis.efficiency(self._recorded("trials"), self.spend, self.curve),
+            **analysis.efficiency(self._brief("trials"), self.spend, self.curve),
         }
 
     def tables(self) -> dict[str, pd.DataFrame]:

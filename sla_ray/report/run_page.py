@@ -43,9 +43,9 @@ def run_view(run: Run) -> dict[str, Any]:
 
 
 def _directions(run: Run) -> list[dict[str, Any]]:
-    proposals = run.table("assignments").dropna(subset="proposal").groupby("direction")["proposal"].last()
     shown = run.directions.head(MAX_DIRECTIONS)
-    tags = shown["direction"]
+    tags, assignments = shown["direction"], run.timeline("assignments")
+    proposals = assignments[assignments["direction"].isin(tags)].groupby("direction")["proposal"].last().dropna()
     shown = shown.assign(colour=tags.map(charts.direction_numbers(run)), proposal=[proposals.get(t, "") for t in tags])
     return shown.to_dict("records")
 
@@ -88,7 +88,8 @@ def _failures(run: Run) -> list[dict[str, Any]]:
     failed = trials[trials["status"] != Status.VALID]
     latest = failed.drop_duplicates("status", keep="last")
     counts = latest["status"].map(failed["status"].value_counts())
-    latest = latest.assign(count=counts, outcome=analysis.outcomes(latest, run.task.sign))
+    feedback = [run.reader.history.trials.at(row).feedback for row in latest.index]
+    latest = latest.assign(count=counts, feedback=feedback, outcome=analysis.outcomes(latest, run.task.sign))
     return latest.sort_values("count", ascending=False, kind="stable").to_dict("records")
 
 

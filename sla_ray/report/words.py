@@ -30,8 +30,8 @@ def budget_in_words(budget: Budget) -> str:
         "{:,} tokens": budget.tokens,
         "${:g}": budget.usd,
         "{:g} hours": budget.hours,
+        "a score of {:g}": budget.target,
     }
-    limits["a score of {:g}"] = budget.target
     return " or ".join(form.format(limit) for form, limit in limits.items() if limit is not None)
 
 
@@ -62,19 +62,14 @@ def spend_in_words(history: History, seconds: float) -> str:
 def progress(history: History, budget: Budget, seconds: float) -> float:
     """The share that is spent of whichever budget is nearest its end."""
     totals = history.totals
-    pairs = (totals.trials, budget.trials), (totals.tokens, budget.tokens), (totals.usd, budget.usd)
-    return min(
-        1.0, max((spent / limit for spent, limit in (*pairs, (seconds / 3600, budget.hours)) if limit), default=0)
-    )
+    spent = totals.trials, totals.tokens, totals.usd, seconds / 3600
+    limits = budget.trials, budget.tokens, budget.usd, budget.hours
+    return min(1.0, max((part / limit for part, limit in zip(spent, limits, strict=True) if limit), default=0))
 
 
 def outcome_in_words(trial: Trial) -> str:
     if trial.score is None:
-        return (
-            f"{trial.status}: {trial.feedback.strip().splitlines()[-1][:100]}"
-            if trial.feedback.strip()
-            else trial.status
-        )
+        return ": ".join([trial.status, *(line[:100] for line in trial.feedback.strip().splitlines()[-1:])])
     return number(trial.score) + (" NEW BEST" if trial.promoted else " kept" if trial.retained else "")
 
 
@@ -86,11 +81,12 @@ def news(record: Record, history: History) -> str | None:
         case Assignment(proposal=str()) if record.since == record.epoch:
             return f"epoch {record.epoch}: lane {record.lane} starts on {record.direction}"
         case Advice(finished=float()) if record.status not in (Status.VALID, Status.INTERRUPTED):
-            return (
-                f"epoch {record.epoch}: the Advisor's answer was not usable: {' '.join(record.feedback.split())[:200]}"
-            )
+            complaint = " ".join(record.feedback.split())[:200]
+            return f"epoch {record.epoch}: the Advisor's answer was not usable: {complaint}"
         case Event(kind="steer"):
             return f"steered: {record.detail}"
+        case Event(kind="node" | "restarted"):
+            return record.detail
         case Trial(finished=float()):
             parts = outcome_in_words(record), confirmation_in_words(history, record.candidate), record.summary
             return f"trial {record.trial}, lane {record.lane}, {record.direction}: {' | '.join(filter(None, parts))}"

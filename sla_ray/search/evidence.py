@@ -1,26 +1,30 @@
 """What the record says, boiled down to a size that does not depend on its length."""
 
+import functools
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from sla_ray.state.calls import Observation
 from sla_ray.state.history import History
-from sla_ray.state.records import NO_EVIDENCE, Trial
+from sla_ray.state.records import NO_EVIDENCE, Trial, outcome_of
 
 MAX_DIRECTIONS, MAX_ATTEMPTS, MAX_GAINS, MAX_OBSERVATIONS = 24, 16, 6, 300
+TALLIED = ("trial", "direction", "promoted", "status", "score", "parent_score", "cut_short")
 
 
-class Direction(NamedTuple):
+@dataclass(slots=True)
+class Direction:
     tag: str
-    best: float | None
-    improved: int  # Measured, and better than what it started from.
-    no_better: int  # Measured, and not: evidence against the direction.
-    inconclusive: int  # Never measured: evidence against one attempt only.
-    last_gain: int | None  # Trial numbers.
-    last_trial: int
+    number: int  # In the order of first evidence, which settles ties.
+    best: float | None = None
+    improved: int = 0  # Measured, and better than what it started from.
+    no_better: int = 0  # Measured, and not: evidence against the direction.
+    inconclusive: int = 0  # Never measured: evidence against one attempt only.
+    last_gain: int = 0  # Trial numbers.
+    last_trial: int = 0
 
 
 @dataclass(frozen=True)
@@ -33,58 +37,69 @@ class Evidence:
     trials_since_gain: int
 
 
-def gather(history: History, sign: int, active_tags: set[str]) -> Evidence:
-    trials = history.trials.arrow
-    by_direction = _by_direction(trials, sign)
-    gains = pc.indices_nonzero(trials["promoted"].combine_chunks()).to_pylist()
-    attempts = [trial for trial in history.trials.tail(8 * MAX_ATTEMPTS) if trial.is_evidence(sign)]
-    return Evidence(
-        directions=_most_telling(by_direction, active_tags, sign),
-        direction_count=len(by_direction),
-        attempts=attempts[::-1][:MAX_ATTEMPTS],
-        gains=[history.trials.records(trials.slice(row, 1))[0] for row in gains[::-1][:MAX_GAINS]],
-        gain_count=len(gains),
-        trials_since_gain=len(trials) - (gains[-1] + 1 if gains else 0),
-    )
+class Tally:
+    """The evidence of a growing history. Each trial is counted once."""
 
+    def __init__(self, history: History, sign: int) -> None:
+        self._trials, self._sign = history.trials, sign
+        self._counted = self._gain_count = 0
+        self._gains: deque[int] = deque(maxlen=MAX_GAINS)  # Rows.
+        self._directions: dict[str, Direction] = {}
+        self._merits: tuple[Callable[[Direction], tuple[float, int]], ...] = (
+            lambda direction: (-math.inf if direction.best is None else sign * direction.best, -direction.number),
+            lambda direction: (direction.last_trial, -direction.number),
+            lambda direction: (direction.no_better, -direction.number),
+        )
+        self._rankings: list[list[Direction]] = [[] for _ in self._merits]
+        self._trial_in = functools.lru_cache(MAX_GAINS * 2)(self._trials.at)
+        self._catch_up()
 
-def _by_direction(trials: pa.Table, sign: int) -> pa.Table:
-    improved = pc.fill_null((pc.greater if sign > 0 else pc.less)(trials["score"], trials["parent_score"]), False)
-    at_fault = pc.is_in(trials["status"], pa.array(NO_EVIDENCE, pa.string()))
-    counts = pc.or_(improved, pc.and_not(pc.is_null(trials["cut_short"]), at_fault))
-    measured = pc.and_(pc.is_valid(trials["score"]), counts)
-    outcomes = pa.table(
-        {
-            "tag": trials["direction"],
-            "best": pc.if_else(counts, trials["score"], None),
-            "improved": improved,
-            "no_better": pc.and_not(measured, improved),
-            "inconclusive": pc.and_not(counts, measured),
-            "last_gain": pc.if_else(improved, trials["trial"], None),
-            "last_trial": pc.if_else(counts, trials["trial"], None),
-        }
-    )
-    how = ["max" if sign > 0 else "min", "sum", "sum", "sum", "max", "max"]
-    summed = outcomes.group_by("tag").aggregate(list(zip(Direction._fields[1:], how, strict=True)))
-    summed = summed.rename_columns([name.rpartition("_")[0] or name for name in summed.column_names])
-    return summed.filter(pc.is_valid(summed["last_trial"]))
+    def gather(self, active_tags: Iterable[str]) -> Evidence:
+        self._catch_up()
+        attempts = [trial for trial in self._trials.tail(8 * MAX_ATTEMPTS) if trial.is_evidence(self._sign)]
+        return Evidence(
+            directions=self._most_telling(active_tags),
+            direction_count=len(self._directions),
+            attempts=attempts[::-1][:MAX_ATTEMPTS],
+            gains=[self._trial_in(row) for row in reversed(self._gains)],
+            gain_count=self._gain_count,
+            trials_since_gain=len(self._trials) - (self._gains[-1] + 1 if self._gains else 0),
+        )
 
+    def _catch_up(self) -> None:
+        sign, changed = self._sign, set()
+        rows = enumerate(self._trials.scan(TALLIED, self._counted), self._counted)
+        for row, (number, tag, promoted, status, score, parent_score, cut_short) in rows:
+            if promoted:
+                self._gains.append(row)
+                self._gain_count += 1
+            if (outcome := outcome_of(sign, status, score, parent_score, cut_short)) == "no_evidence":
+                continue
+            if not (direction := self._directions.get(tag)):
+                direction = self._directions[tag] = Direction(tag, len(self._directions))
+            if outcome == "improved":
+                direction.improved += 1
+                direction.last_gain = max(direction.last_gain, number)
+            elif outcome == "no_better":
+                direction.no_better += 1
+            else:
+                direction.inconclusive += 1
+            if score is not None and (direction.best is None or sign * score > sign * direction.best):
+                direction.best = score
+            if number > direction.last_trial:
+                direction.last_trial = number
+            changed.add(tag)
+        self._counted = len(self._trials)
+        for ranking, merit in zip(self._rankings, self._merits, strict=True):  # No merit ever falls.
+            contenders = changed.union(direction.tag for direction in ranking)
+            ranking[:] = heapq.nlargest(MAX_DIRECTIONS, map(self._directions.__getitem__, contenders), merit)
 
-def _most_telling(directions: pa.Table, active_tags: set[str], sign: int) -> list[Direction]:
-    """By turns the best, the latest and the most refuted, after the ones that lanes are on."""
-    orders = (
-        ("best", "descending" if sign > 0 else "ascending"),
-        ("last_trial", "descending"),
-        ("no_better", "descending"),
-    )
-    rankings = [directions.sort_by([order]).slice(0, MAX_DIRECTIONS).to_pylist() for order in orders]
-    active = directions.filter(pc.is_in(directions["tag"], pa.array(active_tags, pa.string()))).to_pylist()
-    rows = [
-        *rankings[0][:1],
-        *active[: MAX_DIRECTIONS // 2],
-        *(row for turn in zip(*rankings, strict=True) for row in turn),
-    ]
-    return list({row["tag"]: Direction(**row) for row in rows}.values())[:MAX_DIRECTIONS]
+    def _most_telling(self, active_tags: Iterable[str]) -> list[Direction]:
+        """By turns the best, the latest and the most refuted, after the ones that lanes are on."""
+        active = [self._directions[tag] for tag in dict.fromkeys(active_tags) if tag in self._directions]
+        by_turns = (direction for turn in zip(*self._rankings, strict=True) for direction in turn)
+        directions = [*self._rankings[0][:1], *active[: MAX_DIRECTIONS // 2], *by_turns]
+        return list({direction.tag: direction for direction in directions}.values())[:MAX_DIRECTIONS]
 
 
 def observations(history: History, sign: int) -> list[Observation]:

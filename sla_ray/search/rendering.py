@@ -3,11 +3,12 @@
 import functools
 import json
 import re
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any
 
 from sla_ray.state.records import clip
+
+if TYPE_CHECKING:
+    import jinja2
 
 # Cuts text more finely than real tokenizers do, so that the count errs high.
 TOKEN = re.compile(rb" ?[A-Z]?[a-z]{1,6}| ?[A-Z]{1,2}|[0-9]{1,2}| {1,8}|.", re.DOTALL)
@@ -38,7 +39,9 @@ def show_score(score: float | None) -> str:
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Late, for the commands that build no prompt.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sla_ray.search", "prompts"),
         undefined=jinja2.StrictUndefined,

@@ -7,7 +7,7 @@ from typing import Any
 
 from sla_ray.judging.task import Task
 from sla_ray.search.assignments import Proposal
-from sla_ray.search.evidence import gather, observations
+from sla_ray.search.evidence import Tally, observations
 from sla_ray.search.listing import list_candidate
 from sla_ray.search.rendering import estimate_tokens, render
 from sla_ray.settings import Settings
@@ -31,6 +31,9 @@ class Sla:
     task: Task
     settings: Settings
     run: RunWriter
+
+    def __post_init__(self) -> None:
+        self._tally = Tally(self.run.history, self.task.spec.sign)
 
     def standing_orders(self) -> dict[int, Proposal] | None:
         """What lanes do in a strategy that has no Advisor."""
@@ -104,7 +107,7 @@ class Sla:
         verdict = history.verdict(history.best.candidate)
         assert verdict
         facts = {
-            "evidence": gather(history, self.task.spec.sign, {x.assignment.direction for x in lanes if x.assignment}),
+            "evidence": self._tally.gather(lane.assignment.direction for lane in lanes if lane.assignment),
             "best": history.best,
             "best_verdict": verdict,
             "diagnostics": f"{verdict.feedback}\n{verdict.metrics if verdict.metrics != '{}' else ''}".strip(),

@@ -1,12 +1,10 @@
 """The state of a search: its tables, and the few facts that are kept current as records arrive."""
 
 import dataclasses
+import functools
 import statistics
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
-
-import pyarrow as pa
 
 from sla_ray.state.records import (
     OPEN,
@@ -64,10 +62,10 @@ class Summary:
 
 
 class History:
-    def __init__(self, stored: Mapping[str, pa.Table] = {}, summary: Summary | None = None) -> None:
+    def __init__(self, summary: Summary | None = None) -> None:
         self.summary = summary or Summary()
         self.totals = self.summary.totals
-        self.tables: dict[str, Table[Any]] = {name: Table(kind, stored.get(name)) for name, kind in TABLES.items()}
+        self.tables: dict[str, Table[Any]] = {name: Table(kind) for name, kind in TABLES.items()}
         self.events: Table[Event] = self.tables["events"]
         self.advice: Table[Advice] = self.tables["advice"]
         self.trials: Table[Trial] = self.tables["trials"]
@@ -80,6 +78,8 @@ class History:
         if kind not in ("steer", "changed"):  # These may come between sessions, when the clock stands still.
             self.totals.seconds += max(0.0, time - self.totals.last_time) if kind != "started" else 0
             self.totals.last_time = time
+        if kind == "steer":
+            vars(self).pop("steering", None)
         if isinstance(record, Trial | Advice | Charge) and not self._track(record):
             return
         self.tables[TABLE_OF[type(record)]].append(record)
@@ -158,11 +158,10 @@ class History:
         assignment = self.latest("assignment", Assignment)
         return assignment.epoch if assignment else 0
 
-    @property
+    @functools.cached_property
     def steering(self) -> list[str]:
         """The user's latest words to the search."""
-        said = [event.detail for event in self.events.tail(len(self.events)) if event.kind == "steer"]
-        return said[-STEERING_KEPT:]
+        return [detail for kind, detail in self.events.scan(["kind", "detail"]) if kind == "steer"][-STEERING_KEPT:]
 
     @property
     def noise(self) -> float | None:

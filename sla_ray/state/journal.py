@@ -1,6 +1,7 @@
 """The append-only file that everything else in a run folder derives from: one JSON record a line."""
 
 import fcntl
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,8 +10,11 @@ from typing import Any
 import orjson
 
 from sla_ray.errors import UserError
-from sla_ray.state.records import TABLE_OF, TABLES, Record
+from sla_ray.state.records import TABLE_OF, TABLES, Record, column_types
 from sla_ray.state.room import waits_for_room
+
+ROW_KEY = b'"row"'  # In every record. Whatever follows a torn one has none.
+MAX_INT = 2**63 - 1
 
 
 def to_json(record: Record) -> dict[str, Any]:
@@ -18,11 +22,27 @@ def to_json(record: Record) -> dict[str, Any]:
 
 
 def from_json(entry: dict[str, Any]) -> Record:
-    return TABLES[entry["table"]](**entry["row"])
+    """Raises `KeyError` or `TypeError` unless it is a record that its table can hold."""
+    kind: type = TABLES[entry["table"]]
+    record = kind(**(row := entry["row"]))
+    for name in _whole_numbers(kind, tuple(row), tuple(map(type, row.values()))):
+        if not -MAX_INT <= row[name] <= MAX_INT:
+            raise TypeError(f"{name} is too large")
+    return record
+
+
+@functools.lru_cache(maxsize=256)
+def _whole_numbers(kind: type, names: tuple[str, ...], types: tuple[type, ...]) -> list[str]:
+    """Checks a row's types, which few rows have to themselves, and names the fields whose size is left to check."""
+    allowed = column_types(kind)
+    for name, found in zip(names, types, strict=True):
+        if found not in allowed[name] and not (found is int and float in allowed[name]):
+            raise TypeError(f"{name} is of the wrong type")
+    return [name for name, found in zip(names, types, strict=True) if found is int]
 
 
 def replay(path: Path, offset: int = 0) -> Iterator[tuple[Record, float, int]]:
-    """Each record, its time, and the offset after it. A last line that a crash tore is left out."""
+    """Each record, its time, and the offset after it. What a crash left after the last record is left out."""
     with path.open("rb") as file:
         file.seek(offset)
         for line in file:
@@ -30,13 +50,22 @@ def replay(path: Path, offset: int = 0) -> Iterator[tuple[Record, float, int]]:
                 return
             try:
                 entry = orjson.loads(line)
-                record, time = from_json(entry), float(entry["time"])
+                record, time = from_json(entry), entry["time"] + 0.0
             except (ValueError, KeyError, TypeError):
-                if file.read(1):
+                if any(ROW_KEY in later for later in file):
                     raise UserError(f"{path} is damaged at byte {offset}: {line[:80]!r}") from None
                 return
             offset += len(line)
             yield record, time, offset
+
+
+def bytes_before(path: Path, offset: int, count: int) -> bytes:
+    """Raises `ValueError` if the journal ends before `offset`."""
+    with path.open("rb") as file:
+        start = file.seek(max(0, offset - count))
+        if len(data := file.read(min(offset, count))) != offset - start:
+            raise ValueError(f"{path} is too short")
+        return data
 
 
 class Journal:

@@ -1,10 +1,13 @@
 """Everything that a run knows, as immutable records. Each class is one table; times are Unix seconds."""
 
+import functools
+import typing
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
 Role = Literal["advisor", "worker"]
+Outcome = Literal["improved", "no_better", "inconclusive", "no_evidence"]
 
 
 class Status(StrEnum):
@@ -37,7 +40,7 @@ class Event:
     """What happened to the run as a whole.
 
     `started` and `changed` hold the settings from then on, as JSON; `steer` holds the user's words; `finished` and
-    `failed` say why a session ended; `forked` names the origin.
+    `failed` say why a session ended; `forked` names the origin; `node` and `restarted` hold a sentence for the user.
     """
 
     kind: str
@@ -105,12 +108,8 @@ class Trial:
     def call(self) -> str:
         return f"trial-{self.trial:06}"
 
-    def improved(self, sign: int) -> bool:
-        return self.score is not None and sign * self.score > sign * self.parent_score
-
     def is_evidence(self, sign: int) -> bool:
-        """No fault counts against a direction: work that was cut short counts only if it improved."""
-        return self.improved(sign) or not (self.cut_short or self.status in NO_EVIDENCE)
+        return outcome_of(sign, self.status, self.score, self.parent_score, self.cut_short) != "no_evidence"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -176,6 +175,21 @@ TABLES: dict[str, type[Record]] = {
     "usage": Charge,
 }
 TABLE_OF = {kind: name for name, kind in TABLES.items()}
+
+
+@functools.cache
+def column_types(kind: type) -> dict[str, tuple[type, ...]]:
+    """For each field its type, and then `NoneType` if it may be null."""
+    return {name: typing.get_args(hint) or (hint,) for name, hint in typing.get_type_hints(kind).items()}
+
+
+def outcome_of(sign: int, status: str, score: float | None, parent_score: float, cut_short: str | None) -> Outcome:
+    """What a trial says of its direction. No fault counts against one: work cut short counts only if it improved."""
+    if score is not None and sign * score > sign * parent_score:
+        return "improved"
+    if cut_short or status in NO_EVIDENCE:
+        return "no_evidence"
+    return "inconclusive" if score is None else "no_better"
 
 
 def clip(text: str, limit: int) -> str:

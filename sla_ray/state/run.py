@@ -7,13 +7,13 @@ import shutil
 import struct
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from sla_ray.errors import UserError
-from sla_ray.state import checkpoint
 from sla_ray.state.checkout import Checkout
+from sla_ray.state.checkpoint import Checkpoint
 from sla_ray.state.files import Changes, Files, read_folder
 from sla_ray.state.journal import Journal, replay
 from sla_ray.state.records import Event, Record, Verdict
@@ -36,6 +36,7 @@ CONTENTS = {
     ".gitignore",
 }
 CHECKPOINT_SECONDS = 10
+UNLOAD_BYTES = 32 << 20  # Of the journal: how much is read before its rows may leave memory.
 WHOLE_FILE_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
 
 
@@ -86,31 +87,49 @@ def create(folder: Path, header: dict[str, Any], trees: dict[str, Files]) -> Non
 def read_header(folder: Path) -> dict[str, Any]:
     try:
         header = json.loads((folder / HEADER).read_bytes())
-    except (OSError, ValueError):
+        is_later = header["format"] > FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} is not a run folder: it has no readable {HEADER}.") from None
-    if header["format"] > FORMAT:
+    if is_later:
         raise UserError(f"{folder} has format {header['format']}, and this sla_ray reads up to {FORMAT}. Upgrade it.")
     return header
+
+
+def _journal_in(folder: Path) -> Path:
+    if not (folder / JOURNAL).is_file():
+        raise UserError(f"{folder} is not a whole run folder: it has no {JOURNAL}.")
+    return folder / JOURNAL
 
 
 class RunReader:
     """A run as it stood when it was opened, or at the last `refresh`."""
 
+    _mends_tables = False
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.header = read_header(folder)
         self.seed: str = self.header["trees"]["seed"]
-        self.history, self._offset = checkpoint.load(folder / "tables", (folder / JOURNAL).stat().st_size)
-        self._saved_rows = {name: len(table) for name, table in self.history.tables.items() if self._offset}
-        self.refresh()
+        self._checkpoint = Checkpoint(folder / "tables", _journal_in(folder))
+        self.history, self._offset = self._checkpoint.load(check_files=self._mends_tables)
+        self._unloaded_at = self._offset
+        for _ in self._catch_up():
+            pass
 
     def refresh(self) -> list[Record]:
         """Catch up with the writer. Returns what is new."""
-        news = []
+        return list(self._catch_up())
+
+    def _catch_up(self) -> Iterator[Record]:
         for record, recorded_at, self._offset in replay(self.folder / JOURNAL, self._offset):  # noqa: B020
             self.history.apply(record, recorded_at)
-            news.append(record)
-        return news
+            if self._offset - self._unloaded_at > UNLOAD_BYTES:
+                self._unload()
+                self._unloaded_at = self._offset
+            yield record
+
+    def _unload(self) -> None:
+        self._checkpoint.unload(self.history)
 
     @functools.cached_property
     def store(self) -> Store:
@@ -125,9 +144,15 @@ class RunReader:
 
 
 class RunWriter(RunReader):
+    _mends_tables = True
+
     def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
-        self._journal = Journal(folder / JOURNAL)
-        super().__init__(folder)
+        self._journal = Journal(_journal_in(folder))
+        try:
+            super().__init__(folder)
+        except UserError:
+            self._journal.close()
+            raise
         self._journal.truncate(self._offset)
         self.clock = clock
         self._saved_at = clock()
@@ -166,10 +191,14 @@ class RunWriter(RunReader):
             self._journal.close()
 
     @waits_for_room
+    def _unload(self) -> None:
+        self._checkpoint.save(self.history, self._offset)
+
+    @waits_for_room
     def _save_derived(self) -> None:
         """The Parquet tables, and `best/`: a plain copy of the best candidate."""
         self._saved_at = self.clock()
-        checkpoint.save(self.folder / "tables", self.history, self._journal.size, self._saved_rows)
+        self._checkpoint.save(self.history, self._journal.size)
         if self.history.seed and self._shown != (best := self.history.best.candidate):
             self._best.reset(self.seed_files, self.changes(best))
             self._shown = best

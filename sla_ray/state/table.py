@@ -1,64 +1,103 @@
-"""An append-only Arrow table of one kind of record."""
+"""An append-only Arrow table of one kind of record. What a checkpoint holds stays on disk until it is asked for."""
 
 import dataclasses
 import itertools
-import typing
 from collections import deque
-from typing import Generic, TypeVar
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sla_ray.state.records import Record
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 R = TypeVar("R", bound=Record)
+Read = Callable[[range, Sequence[str]], "list[pa.Table]"]  # These rows of these columns, in parts.
 
 BATCH_ROWS = 1024
-ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
-
-
-def schema_of(kind: type) -> pa.Schema:
-    hints = typing.get_type_hints(kind)
-    types = {name: (typing.get_args(hint) or (hint,))[0] for name, hint in hints.items()}
-    return pa.schema([(field.name, ARROW_TYPES[types[field.name]]) for field in dataclasses.fields(kind)])
+SCAN_ROWS = 65_536
 
 
 class Table(Generic[R]):
-    """Rows are sealed into Arrow in batches. The newest also stay as records, which is how the search reads them."""
+    """Its rows are stored, then sealed into Arrow batches, then unsealed. The newest also stay as records."""
 
-    def __init__(self, kind: type[R], stored: pa.Table | None = None) -> None:
-        self._kind = kind
-        self._sealed = schema_of(kind).empty_table() if stored is None else stored
-        self._newest = deque(self.records(self._sealed.slice(max(0, len(self._sealed) - BATCH_ROWS))), BATCH_ROWS)
+    def __init__(self, kind: type[R]) -> None:
+        self._kind: type = kind
+        self.columns = [field.name for field in dataclasses.fields(kind)]
+        self.stored = self._length = 0
+        self._read_stored: Read = lambda rows, columns: []
+        self._sealed: deque[tuple[int, pa.Table]] = deque()  # Each with the number of its first row.
         self._unsealed = 0
+        self._newest: deque[R] = deque(maxlen=BATCH_ROWS)
+        self._indexes: dict[str, dict[int, int]] = {}
 
     def __len__(self) -> int:
-        return len(self._sealed) + self._unsealed
+        return self._length
+
+    def at(self, row: int) -> R:
+        behind = row - len(self)
+        return self._newest[behind] if -behind <= len(self._newest) else self._records(range(row, row + 1))[0]
 
     def append(self, row: R) -> None:
+        for column, index in self._indexes.items():
+            index[hash(getattr(row, column))] = self._length
         self._newest.append(row)
+        self._length += 1
         self._unsealed += 1
         if self._unsealed == BATCH_ROWS:
-            self._sealed, self._unsealed = self.arrow, 0
+            start = len(self) - BATCH_ROWS
+            self._sealed.append((start, self.read(range(start, len(self)))))
+            self._unsealed = 0
+
+    def rely_on(self, read: Read, rows: int) -> None:
+        """The first `rows` can be read from disk from now on, and so leave memory."""
+        self._read_stored, self.stored, self._length = read, rows, max(self._length, rows)
+        self._unsealed = min(self._unsealed, self._length - rows)
+        while self._sealed and self._sealed[0][0] + BATCH_ROWS <= rows:
+            self._sealed.popleft()
 
     @property
-    def arrow(self) -> pa.Table:
-        rows, schema = self.tail(self._unsealed), self._sealed.schema
-        columns = [pa.array([getattr(row, field.name) for row in rows], field.type) for field in schema]
-        return pa.concat_tables([self._sealed, pa.table(columns, schema=schema)])
+    def arrow(self) -> "pa.Table":
+        return self.read(range(len(self)))
+
+    def read(self, rows: range, columns: Sequence[str] = ()) -> "pa.Table":
+        """These rows of these columns; by default, of all."""
+        from sla_ray.state import arrow
+
+        def within(start: int, stop: int) -> range:
+            return range(max(start, rows.start), min(stop, rows.stop))
+
+        columns = list(columns or self.columns)
+        parts = self._read_stored(within(0, self.stored), columns)
+        for start, batch in self._sealed:
+            if wanted := within(max(start, self.stored), start + BATCH_ROWS):
+                parts.append(batch.slice(wanted.start - start, len(wanted)).select(columns))
+        unsealed = [self.at(row) for row in within(len(self) - self._unsealed, len(self))]
+        return arrow.joined([*parts, arrow.from_records(self._kind, unsealed).select(columns)])
+
+    def scan(self, columns: Sequence[str], start: int = 0) -> Iterator[tuple[Any, ...]]:
+        """The values of a few columns, from row `start` on, in little memory however many rows there are."""
+        in_memory = max(start, len(self) - len(self._newest))
+        for first in range(start, in_memory, SCAN_ROWS):
+            part = self.read(range(first, min(first + SCAN_ROWS, in_memory)), columns)
+            yield from zip(*(column.to_pylist() for column in part.columns), strict=True)
+        for row in self.tail(len(self) - in_memory):
+            yield tuple(getattr(row, column) for column in columns)
 
     def tail(self, count: int) -> list[R]:
         """The last rows, oldest first."""
-        if len(self._newest) < min(count, len(self)):
-            return self.records(self.arrow.slice(max(0, len(self) - count)))
-        return list(itertools.islice(reversed(self._newest), count))[::-1]
+        newest = list(itertools.islice(reversed(self._newest), count))[::-1]
+        older = self._records(range(max(0, len(self) - count), len(self) - len(newest)))
+        self._newest.extendleft(older[::-1][: BATCH_ROWS - len(self._newest)])
+        return older + newest
 
     def find(self, column: str, value: object) -> R | None:
-        """The row with this value in a column whose values are unique."""
-        if row := next((row for row in reversed(self._newest) if getattr(row, column) == value), None):
-            return row
-        index = pc.index(self._sealed[column], value).as_py() if len(self) > len(self._newest) else -1
-        return self.records(self._sealed.slice(index, 1))[0] if index >= 0 else None
+        """The last row with this value. The first call for a column indexes it, by hash alone to save memory."""
+        if column not in self._indexes:
+            self._indexes[column] = {hash(value): row for row, (value,) in enumerate(self.scan([column]))}
+        if (row := self._indexes[column].get(hash(value))) is None:
+            return None
+        return found if getattr(found := self.at(row), column) == value else None
 
-    def records(self, rows: pa.Table) -> list[R]:
-        return [self._kind(**row) for row in rows.to_pylist()]
+    def _records(self, rows: range) -> list[R]:
+        return [self._kind(**row) for row in self.read(rows).to_pylist()] if rows else []
