@@ -127,6 +127,38 @@ def test_nothing_of_the_harness_is_inherited(box, monkeypatch):
     assert run(box, ["ls", "/proc/self/fd"]).stdout.split() == [b"0", b"1", b"2", b"3"]
 
 
+def test_a_command_has_no_hold_on_its_supervisor(box):
+    script = """
+        import json, os, resource, signal
+        from sla_ray.sandbox.attempts import succeeds
+        attempts = [
+            lambda: open("/proc/1/mem", "rb"),
+            lambda: os.readlink("/proc/1/fd/1"),
+            lambda: resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0)),
+            lambda: os.setpriority(os.PRIO_PROCESS, 1, 19),
+        ]
+        for number in signal.valid_signals():
+            succeeds(lambda: os.kill(1, number))
+        print(json.dumps([succeeds(attempt) for attempt in attempts]))
+    """
+    if not box.isolation.namespaces:
+        pytest.skip("Only with namespaces does it share the command's user and Landlock domain.")
+    completed = run(box, python(script), read=(own_code()[0].parent,), env={"PYTHONPATH": str(own_code()[0].parent)})
+    assert completed.ok and json.loads(completed.stdout) == [False] * 4
+
+
+def test_a_command_starts_without_powers_or_ignored_signals(box):
+    os.mkfifo(pipe := box.new_folder("hatch") / "requests")
+    pipe.chmod(0o622)
+    work = box.new_folder("work")
+    with box.start("cat /proc/self/status /proc/self/oom_score_adj", Policy(work, write=(work, pipe))) as process:
+        *lines, oom_score = process.communicate().stdout.decode().splitlines()
+    status = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    assert int(status["CapPrm"], 16) in ({0} if box.isolation.namespaces else {0, 2})
+    assert not int(status["SigIgn"], 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
+    assert (status["NoNewPrivs"], status["Seccomp"], oom_score) == ("1", "2", "1000")
+
+
 def test_a_socket_file_outside_cannot_be_reached(box):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(path := str(box.new_folder("outside") / "socket"))

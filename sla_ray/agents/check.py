@@ -35,8 +35,9 @@ class Hatch:
             yield self._pipe
         finally:
             os.close(self._pipe)
-            for file in self.folder.glob("answer-*"):
-                file.unlink()
+            for name in os.listdir(self.folder):  # noqa: PTH208 - for speed
+                if name.startswith("answer-"):
+                    (self.folder / name).unlink()
 
     def askers(self) -> list[int]:
         try:

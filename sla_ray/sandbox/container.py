@@ -65,7 +65,8 @@ def _start_script(argv: list[str], policy: Policy) -> str:
 
 def _mounts(policy: Policy, scratch: Path) -> list[Mount]:
     mounts: list[Mount] = [(scratch, CALL, False), *(_own_python() if policy.port else [])]
-    for path, access in access_changes(policy.read, policy.write, policy.hide).items():
+    for name, access in access_changes(policy.read, policy.write, policy.hide).items():
+        path = Path(name)
         source = scratch / "tmp" if access == "hide" else path  # An empty folder covers a hidden one.
         targets = {str(path), policy.aliases.get(path, str(path))}
         mounts += [(source, target, access == "write") for target in targets]

@@ -1,5 +1,6 @@
 """What a sandboxed process may see, and how that becomes mounts and Landlock rules."""
 
+import errno
 import functools
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu")
+PROGRAMS = (Path(sys.executable).parent, "/usr/local/bin", "/usr/bin", "/bin", "/usr/local/cuda/bin")
 DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 # /etc also holds keys (environment, pip.conf, ...), so only what toolchains need of it is open.
 ETC = (
@@ -33,6 +35,7 @@ KEY = re.compile(r"^(ANTHROPIC|OPENAI|CLAUDE|CODEX)_|_API_KEY$")
 PRIVATE_IN_NAMESPACES = ("/tmp", "/dev/shm", "/dev/pts")
 
 Grants = list[tuple[str, str]]
+Paths = tuple[Path | str, ...]
 
 
 @dataclass(frozen=True)
@@ -88,11 +91,10 @@ def without_keys() -> dict[str, str]:
 
 
 def environment(policy: Policy, scratch: Path) -> dict[str, str]:
-    folders = [*policy.path, Path(sys.executable).parent, "/usr/local/bin", "/usr/bin", "/bin", "/usr/local/cuda/bin"]
     env = {
-        "PATH": os.pathsep.join(map(str, folders)),
-        "HOME": str(scratch / "home"),
-        "TMPDIR": str(scratch / "tmp"),
+        "PATH": os.pathsep.join(map(str, (*policy.path, *PROGRAMS))),
+        "HOME": f"{scratch}/home",
+        "TMPDIR": f"{scratch}/tmp",
         "USER": "nobody",
         "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
@@ -107,49 +109,93 @@ def environment(policy: Policy, scratch: Path) -> dict[str, str]:
 
 def mounts_and_rules(policy: Policy, scratch: Path, namespaces: bool) -> tuple[Grants, Grants]:
     mounts, rules = _plan(policy.read, policy.write, policy.hide, policy.gpu, namespaces)
-    own = [(str(scratch / "home"), "write"), (str(scratch / "tmp"), "write")]
-    return mounts + own, rules + own
+    own = [(f"{scratch}/home", "write"), (f"{scratch}/tmp", "write")]
+    return mounts + own, rules + [rule for rule in own if _needs_rule(rule[0], namespaces)]
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(
-    read: tuple[Path, ...], write: tuple[Path, ...], hide: tuple[Path, ...], gpu: bool, namespaces: bool
-) -> tuple[Grants, Grants]:
-    read = (*map(Path, SYSTEM), *python_paths(), *read, *([Path("/sys")] if gpu else []))
-    write = (*map(Path, DEVICES), *write, *(Path("/dev").glob("nvidia*") if gpu else []))
-    changes = access_changes(read, write, hide)
-
-    rules = [("/proc", "write" if gpu else "read"), ("/etc", "list")]  # CUDA names its threads through /proc.
-    rules += [(str(path), "read") for pattern in ETC for path in Path("/etc").glob(pattern)]
+def _plan(read: Paths, write: Paths, hide: Paths, gpu: bool, namespaces: bool) -> tuple[Grants, Grants]:
+    """It runs for every Worker, so it works on strings: `pathlib` takes ten times as long."""
+    changes = access_changes(
+        (*SYSTEM, *python_paths(), *read, *["/sys"] * gpu),
+        (*DEVICES, *write, *(Path("/dev").glob("nvidia*") if gpu else [])),
+        hide,
+    )
+    rules = [("/proc", "write" if gpu else "read"), *_etc_rules()]  # CUDA names its threads through /proc.
     rules += [(path, "write") for path in PRIVATE_IN_NAMESPACES if namespaces]
     hidden = [path for path, kind in changes.items() if kind == "hide" and not namespaces]
+    changes |= {link: "link" for link in _system_links() if changes.get(link) == changes.get("/usr") == "read"}
     for path, kind in changes.items():
-        if kind != "hide":
+        if kind in ("read", "write") and _needs_rule(path, namespaces):
             rules += _rules_around(path, kind, hidden)
-    return [("/etc", "read"), *((str(path), kind) for path, kind in changes.items())], rules
+    return [("/etc", "read"), *changes.items()], rules
 
 
-def access_changes(read: tuple[Path, ...], write: tuple[Path, ...], hide: tuple[Path, ...]) -> dict[Path, str]:
+def _needs_rule(path: str, namespaces: bool) -> bool:
+    """The rule for a private /tmp covers all below it. There, read-only mounts say what can be written."""
+    return not (namespaces and path.startswith("/tmp/"))
+
+
+@functools.cache
+def _system_links() -> list[str]:
+    """Such as /bin -> usr/bin. A copy of the link costs less than a mount."""
+    links = [path for path in map(Path, SYSTEM) if path.is_symlink() and path.parent == path.parent.parent]
+    return [
+        str(link) for link in links if link.resolve() == "/" / link.readlink() and link.readlink().parts[0] == "usr"
+    ]
+
+
+@functools.cache
+def _etc_rules() -> Grants:
+    return [("/etc", "list"), *((str(path), "read") for pattern in ETC for path in Path("/etc").glob(pattern))]
+
+
+def access_changes(read: Paths, write: Paths, hide: Paths) -> dict[str, str]:
     """The paths whose access differs from their parent's, parents first."""
-    access: dict[Path, str] = {}
+    real = {path: found for path in map(str, (*read, *write, *hide)) if (found := _real(path))}
+    access: dict[str, str] = {}
     for kind, paths in (("read", read), ("write", write), ("hide", hide)):
-        access |= {alias: kind for path in paths if path.exists() for alias in (path, path.resolve())}
-    for path in [path for path, kind in access.items() if kind != "hide" and path.resolve() != path]:
-        hidden = [folder for folder in hide if folder.resolve().is_relative_to(path.resolve())]
-        access |= {path / folder.resolve().relative_to(path.resolve()): "hide" for folder in hidden if folder.exists()}
-    return {path: kind for path, kind in sorted(access.items()) if kind != _inherited(path, access)}
+        access |= {alias: kind for path in map(str, paths) if path in real for alias in (path, real[path])}
+    hidden = [real[path] for path in map(str, hide) if path in real]
+    for link, target in [(path, target) for path, target in real.items() if target != path and access[path] != "hide"]:
+        access |= {link + folder.removeprefix(target.rstrip("/")): "hide" for folder in _within(target, hidden)}
+    ordered = sorted(access, key=lambda path: path.split("/"))
+    return {path: access[path] for path in ordered if access[path] != _inherited(path, access)}
 
 
-def _inherited(path: Path, access: dict[Path, str]) -> str:
-    return next((access[parent] for parent in path.parents if parent in access), "hide")
+def _real(path: str) -> str | None:
+    """With its links resolved, or None if it does not exist."""
+    try:
+        fd = os.open(path, os.O_PATH)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
+    try:
+        return os.readlink(f"/proc/self/fd/{fd}")  # noqa: PTH115 - for speed
+    finally:
+        os.close(fd)
 
 
-def _rules_around(path: Path, kind: str, hidden: list[Path]) -> Iterator[tuple[str, str]]:
+def _within(folder: str, paths: list[str]) -> list[str]:
+    prefix = f"{folder.rstrip('/')}/"
+    return [path for path in paths if path == folder or path.startswith(prefix)]
+
+
+def _inherited(path: str, access: dict[str, str]) -> str:
+    while path not in ("", "/"):
+        path = path.rpartition("/")[0] or "/"
+        if path in access:
+            return access[path]
+    return "hide"
+
+
+def _rules_around(path: str, kind: str, hidden: list[str]) -> Iterator[tuple[str, str]]:
     """Landlock cannot take a right back further down, so grant everything beside the way to each hidden folder."""
-    if not any(folder.is_relative_to(path) for folder in hidden):
-        yield str(path), kind
+    if not (hidden := hidden and _within(path, hidden)):
+        yield path, kind
     elif path not in hidden:
-        yield str(path), "list"
-        for child in path.iterdir():
+        yield path, "list"
+        for child in list(os.scandir(path)):
             if not child.is_symlink():
-                yield from _rules_around(child, kind, hidden)
+                yield from _rules_around(child.path, kind, hidden)

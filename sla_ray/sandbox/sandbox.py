@@ -14,6 +14,7 @@ from sla_ray.sandbox.relay import start_relay
 from sla_ray.sandbox.scratch import held_folder
 from sla_ray.sandbox.warden.kernel import NOBODY, can_become_nobody
 from sla_ray.sandbox.warden.launch import Launch
+from sla_ray.sandbox.warden.namespaces import MOUNT_POINT
 from sla_ray.sandbox.warden.removal import remove
 
 HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -45,6 +46,11 @@ class Sandbox:
         if self.owner:
             self.folder.chmod(0o711)
         self._warden = Warden(self.folder, lock)
+        try:
+            (self.folder / MOUNT_POINT).mkdir()
+        except OSError:
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -89,7 +95,7 @@ class Sandbox:
         return Launch(argv, *place, *grants, policy.port, memory, *self.isolation, as_nobody=bool(self.owner))
 
     def _furnish(self, scratch: Path, home: Mapping[str, str]) -> None:
-        for name in sorted({"home", "tmp", *(str(Path("home", name).parent) for name in home)}):
+        for name in sorted({"home", "tmp", *(f"home/{name}".rpartition("/")[0] for name in home)}):
             (folder := scratch / name).mkdir()
             self.hand_over(folder)
         for name, text in home.items():

@@ -20,6 +20,7 @@ _NUMBERS = {
     "msgget": (68, 186),
     "pivot_root": (155, 41),
     "prctl": (157, 167),
+    "prlimit64": (302, 261),
     "request_key": (249, 218),
     "seccomp": (317, 277),
     "semget": (64, 190),
@@ -39,20 +40,25 @@ NOBODY = 65534
 
 _libc_syscall = ctypes.PyDLL(None, use_errno=True).syscall  # PyDLL keeps the GIL, as a clone needs.
 _libc_syscall.restype = ctypes.c_long
+_libc_syscall.argtypes = [ctypes.c_void_p] * 6  # It takes numbers too, and makes whole words of them.
+_ZEROS = (None,) * 5
 
 
-def syscall(name: str, *args: int | str | bytes | None) -> int:
-    words = [ctypes.c_long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a for a in args]
-    result = _libc_syscall(SYSCALLS[name], *words, *[None] * (5 - len(words)))
+def syscall(name: str, *args: int | bytes | None) -> int:
+    result = _libc_syscall(SYSCALLS[name], *args, *_ZEROS[len(args) :])
     if result < 0:
         errno = ctypes.get_errno()
-        raise OSError(errno, f"{name}: {os.strerror(errno)}", *[a for a in args if isinstance(a, str)][:1])
+        paths = [os.fsdecode(a) for a in args if isinstance(a, bytes) and b"\0" not in a]
+        raise OSError(errno, f"{name}: {os.strerror(errno)}", *paths[:1])
     return result
 
 
 def write_text(path: str, text: str) -> None:
-    with open(path, "wb", buffering=0) as file:
-        file.write(text.encode())
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, text.encode())
+    finally:
+        os.close(fd)
 
 
 def read_bytes(path: str) -> bytes:

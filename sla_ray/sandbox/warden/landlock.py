@@ -1,8 +1,8 @@
 """Landlock: which files and TCP ports a process may use."""
 
 import os
-import stat
 import struct
+from stat import S_ISDIR
 
 from sla_ray.sandbox.warden.kernel import syscall
 from sla_ray.sandbox.warden.launch import Launch
@@ -37,7 +37,7 @@ def build_ruleset(launch: Launch) -> int:
             fd = os.open(path, os.O_PATH)
         except FileNotFoundError:
             continue
-        rights = RIGHTS[access] & (known if stat.S_ISDIR(os.fstat(fd).st_mode) else known & FILE_RIGHTS)
+        rights = RIGHTS[access] & (known if S_ISDIR(os.fstat(fd).st_mode) else known & FILE_RIGHTS)
         syscall("landlock_add_rule", ruleset, 1, struct.pack("=Qi", rights, fd), 0)
         os.close(fd)
     if tcp and launch.port:

@@ -8,7 +8,7 @@ class Launch(NamedTuple):
     env: dict[str, str]
     cwd: str
     scratch: str  # Removed when the tree has ended.
-    mounts: list[tuple[str, str]]  # (path, "read" | "write" | "hide"), parents first.
+    mounts: list[tuple[str, str]]  # (path, "read" | "write" | "hide" | "link"), parents first.
     rules: list[tuple[str, str]]  # (path, "read" | "write" | "list"), for Landlock.
     port: int  # The one TCP port outside that may be reached, on loopback; 0 for none.
     memory: int  # Bytes, for the whole tree.

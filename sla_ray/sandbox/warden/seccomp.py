@@ -26,6 +26,7 @@ Rule = tuple[str, list[tuple[int, int, int]], int]
 def _rules(namespaces: bool, landlock: int) -> list[Rule]:
     rules: list[Rule] = [(call, [], ABSENT) for call in ("io_uring_setup", "bpf", "add_key", "keyctl", "request_key")]
     if namespaces:
+        rules.append(("prlimit64", [(0, WORD, 1)], DENY))  # With no descriptors, the supervisor could weigh nothing.
         rules += [("socket", [(0, WORD, family)], ALLOW) for family in (AF_UNIX, AF_INET, AF_INET6, AF_NETLINK)]
         return [*rules, ("socket", [], DENY)]
     # The host's network and IPC objects are shared, and only plain TCP answers to Landlock.

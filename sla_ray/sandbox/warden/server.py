@@ -22,6 +22,7 @@ def main(folder: str, lifeline: str, lock: str) -> None:
         os._exit(0)
     for held in (lifeline, lock):
         os.set_inheritable(int(held), False)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Without a handler, no signal from inside reaches a PID 1.
     gc.freeze()
     os.umask(0o022)
     tree.adopt_orphans()

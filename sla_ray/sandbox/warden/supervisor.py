@@ -1,16 +1,13 @@
-"""Stands outside one confined command: starts it, watches it, sweeps up after it, and reports how it ended."""
+"""Stands over one confined command: starts it, watches it, sweeps up after it, and reports how it ended."""
 
-import contextlib
-import fcntl
 import marshal
 import os
 import select
 import signal
-import socket
 import time
 from typing import NoReturn
 
-from sla_ray.sandbox.warden import confine, container, namespaces, seccomp, tree
+from sla_ray.sandbox.warden import command, container, namespaces, seccomp, tree
 from sla_ray.sandbox.warden.launch import Launch
 
 FASTEST_GROWTH = 4 << 30  # Bytes a second. It sets how soon memory must be looked at again.
@@ -25,21 +22,25 @@ def supervise(launch: Launch, stops: list[int], fds: list[int]) -> NoReturn:
         if launch.namespaces:
             namespaces.build_file_system(launch)
             namespaces.start_network(launch.port, fds.pop() if launch.port else None)
-        tree.adopt_orphans()
+        else:
+            tree.adopt_orphans()
         try:
             report = _run_container(launch, fds, stops) if launch.removal else _run(launch, fds, stops)
         finally:
-            tree.kill_all()  # Only from here on does /proc describe our own processes.
+            tree.empty_namespace() if launch.namespaces else tree.kill_all()
     except OSError as error:
         report = str(error)
     finally:
-        with contextlib.suppress(OSError):
+        try:
             os.write(stops[0], marshal.dumps(report))
-        os._exit(0)
+        finally:
+            os._exit(0)
 
 
 def _run(launch: Launch, fds: list[int], stops: list[int]) -> Report:
-    pid, listeners = _start(launch, fds)
+    pid, listeners = (command.spawn(launch, fds), []) if launch.namespaces else command.fork(launch, fds)
+    if not pid:
+        return "exited", command.NOT_STARTED, 0.0, 0
     return _finish(pid, *_watch(pid, listeners, stops, launch.memory))
 
 
@@ -47,7 +48,7 @@ def _run_container(launch: Launch, fds: list[int], stops: list[int]) -> Report:
     container.stop_when_asked(stops[0])
     bell = container.hang_bell(launch)
     way_out = (container.open_door(launch), fds.pop()) if launch.port else None
-    client, _ = _start(launch, fds)
+    client, _ = command.fork(launch, fds)
     try:
         if way_out:
             container.pass_listener_on(*way_out, client, stops)
@@ -59,36 +60,6 @@ def _run_container(launch: Launch, fds: list[int], stops: list[int]) -> Report:
     if ending == "exited" and not select.select([bell], [], [], 0)[0]:
         raise OSError("its container did not start")
     return report
-
-
-def _start(launch: Launch, fds: list[int]) -> tuple[int, list[int]]:
-    """Returns once the command runs, with its PID and the seccomp listener if it has one."""
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    if (pid := os.fork()) == 0:
-        _become_command(launch, fds, theirs)
-    theirs.close()
-    for fd in fds:
-        os.close(fd)
-    error, listeners, _, _ = socket.recv_fds(ours, 4096, 1)
-    if error != b"confined":
-        raise OSError(error.decode())
-    ours.recv(1)  # Closed by exec.
-    return pid, listeners
-
-
-def _become_command(launch: Launch, fds: list[int], supervisor: socket.socket) -> NoReturn:
-    try:
-        supervisor = socket.socket(fileno=fcntl.fcntl(supervisor, fcntl.F_DUPFD_CLOEXEC, len(fds)))
-        confine.renumber(fds)
-        socket.send_fds(supervisor, [b"confined"], confine.confine(launch))
-        try:
-            os.execvpe(launch.argv[0], launch.argv, launch.env)
-        except OSError as error:
-            os.write(2, f"{launch.argv[0]}: {error.strerror}\n".encode())
-    except (OSError, ValueError) as error:
-        supervisor.send(str(error).encode())
-    finally:
-        os._exit(127)
 
 
 def _watch(pid: int, listeners: list[int], stops: list[int], memory_limit: int) -> tuple[str, float]:

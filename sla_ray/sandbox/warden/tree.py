@@ -10,6 +10,7 @@ from collections.abc import Collection
 from sla_ray.sandbox.warden.kernel import read_bytes, syscall
 
 SET_NAME, SET_CHILD_SUBREAPER = 15, 36
+ALL_CHILDREN = 0x40000000  # Whatever signal they send when they exit.
 KEEPER, KEEPER_SECONDS = b"sla-containers", 30
 
 
@@ -82,3 +83,15 @@ def kill_all(sparing: Collection[int] = ()) -> None:
         for pid in doomed:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, 0)
+
+
+def empty_namespace() -> None:
+    """`kill_all` for PID 1, which can signal its whole namespace at once."""
+    assert os.getpid() == 1
+    try:
+        while True:
+            os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)  # Usually there is none.
+            os.kill(-1, signal.SIGKILL)
+            os.waitpid(-1, ALL_CHILDREN)
+    except (ChildProcessError, ProcessLookupError):
+        pass
