@@ -1,0 +1,1 @@
+"""sla_ray beside OpenEvolve, ShinkaEvolve and CORAL. docs/peers.md has the method."""
