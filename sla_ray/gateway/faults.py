@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from sla_ray.gateway.wire import Json, as_object, parse
+from sla_ray.gateway.wire import Json, as_object, as_text, parse
 
 EMPTY_ACCOUNT_CODES = {"insufficient_quota", "billing_error", "billing_hard_limit_reached", "billing_not_active"}
 EMPTY_ACCOUNT_TEXT = re.compile(r"Your credit balance is too low|You have reached your specified .*usage limits")
@@ -52,9 +52,9 @@ def reply_fault(error: Json) -> Fault:
 def _diagnose(status: int, reply: Json) -> tuple[Kind, str]:
     """Codes match whole and texts from their start, since messages can quote what the agent sent."""
     error = as_object(reply.get("error")) or reply
-    codes = {str(error.get("type")), str(error.get("code"))}
-    message = " ".join(str(error.get("message") or reply.get("error") or error.get("detail") or "").split())
-    if status == 200 and (number := re.fullmatch(r"[45]\d\d", str(error.get("code")))):
+    codes = {as_text(error.get("type")), as_text(error.get("code"))}
+    message = " ".join(as_text(error.get("message") or reply.get("error") or error.get("detail") or "").split())
+    if status == 200 and (number := re.fullmatch(r"[45]\d\d", as_text(error.get("code")))):
         status = int(number[0])
     if status == 401 or codes & WRONG_KEY_CODES:
         return Kind.FATAL, "rejected the key"  # without the message, which tends to quote part of it

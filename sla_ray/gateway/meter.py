@@ -10,6 +10,7 @@ LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "res
 NOT_OUTPUT = frozenset(
     {"type", "id", "role", "status", "signature", "encrypted_content", "finish_reason", "stop_reason"}
 )
+MAX_USAGE_FIELDS = 100
 
 
 class EventBuffer:
@@ -94,7 +95,7 @@ class Meter:
 
     def _note_usage(self, holder: Json, final: bool) -> None:
         """Counts are cumulative, and a later report may leave out or zero what an earlier one gave."""
-        if usage := as_object(holder.get("usage")):
+        if (usage := as_object(holder.get("usage"))) and len(self._usage) < MAX_USAGE_FIELDS:
             self._usage |= {name: value for name, value in usage.items() if value}
             self._usage_is_final = final
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from sla_ray.gateway.wire import BYTES_A_TOKEN, Api, Json, as_object, objects_in, parse
+from sla_ray.gateway.wire import BYTES_A_TOKEN, Api, Json, as_object, as_text, objects_in, parse
 
 _COMMON = "model stream temperature top_p tools tool_choice"
 _OPENAI = f"{_COMMON} parallel_tool_calls reasoning top_logprobs prompt_cache_key prompt_cache_options"
@@ -46,6 +46,7 @@ NESTED = frozenset({"content", "output", "source", "tool"})
 REFERENCES = frozenset({"url", "file_url", "file_id", "audio", "audio_url", "video_url"})
 EXTRAS = REFERENCES | {"tools", "image_url", "file", "file_data", "data"}
 ATTACHMENT_BYTES = 1600 * BYTES_A_TOKEN  # an image costs about 1,600 tokens, however long its encoding
+MAX_VALUES = 1 << 20  # parsing holds up every lane, and takes far more memory than the text
 
 
 class Refused(Exception):
@@ -64,6 +65,8 @@ class Vetted:
 
 def vet(api: Api, raw: bytes, *, model: str, cache_key: str, openai_hosted: bool) -> Vetted:
     """Rebuild a request from its allowed parts. The provider reads only what was checked, never the agent's bytes."""
+    if len(raw) > 3 * MAX_VALUES and sum(map(raw.count, b",[{")) > MAX_VALUES:
+        raise Refused("The request is too long: it would overflow any context window.")
     asked = parse(raw)
     _check_options(asked, model)
     body = {name: value for name, value in asked.items() if name in FIELDS[api]}
@@ -81,7 +84,7 @@ def _check_options(asked: Json, model: str) -> None:
     if not asked:
         raise Refused("The request must be a JSON object.")
     if asked.get("model") != model:
-        raise Refused(f"Only the model '{model}' is available, not '{str(asked.get('model'))[:100]}'.")
+        raise Refused(f"Only the model '{model}' is available, not '{as_text(asked.get('model'))[:100]}'.")
     if not isinstance(asked.get("stream"), bool | None):
         raise Refused("'stream' must be true or false.")
     for name in STORED_STATE:
@@ -100,7 +103,7 @@ def _pin_options(api: Api, body: Json, cache_key: str, openai_hosted: bool) -> N
         body |= {"store": False, "service_tier": "default"}
     # Other edits, such as compaction, run the model again and are billed outside the reply's counts.
     edits = objects_in(as_object(body.pop("context_management", None)).get("edits"))
-    if clearing := [edit for edit in edits if str(edit.get("type")).startswith("clear_")]:
+    if clearing := [edit for edit in edits if as_text(edit.get("type")).startswith("clear_")]:
         body["context_management"] = {"edits": clearing}
 
 
@@ -121,7 +124,7 @@ def _client_tools(tools: Any, in_namespace: bool = False) -> list[Json]:
 
 
 def _runs_on_client(tool: Json) -> bool:
-    kind = str(tool.get("type") or ("custom" if "input_schema" in tool else None))
+    kind = as_text(tool.get("type") or ("custom" if "input_schema" in tool else None))
     if kind == "tool_search":
         return tool.get("execution") == "client"
     return kind in CLIENT_TOOLS or kind.startswith(ANTHROPIC_CLIENT_TOOLS)
@@ -137,7 +140,7 @@ def _check_conversation(api: Api, body: Json) -> int:
         elif type(node) is dict:
             kind = node.get("type") or ("message" if "role" in node else "item_reference")
             if type(kind) is not str or kind not in allowed:
-                raise Refused(f"Content of type '{str(kind)[:100]}' is not available. Send text or inline data.")
+                raise Refused(f"Content of type '{as_text(kind)[:100]}' is not available. Send text or inline data.")
             for name in node:
                 if name in NESTED:
                     pending.append(node[name])
@@ -152,10 +155,10 @@ def _check_extras(node: Json) -> int:
         node["tools"] = _client_tools(node["tools"])
     file, image = as_object(node.get("file")), node.get("image_url")
     links = [image.get("url") if isinstance(image, dict) else image, node.get("file_data"), file.get("file_data")]
-    inline = [str(link) for link in links if link]
+    inline = [as_text(link) for link in links if link]
     remote = any(node.get(name) or file.get(name) for name in REFERENCES)
     if remote or not all(link.startswith("data:") for link in inline):
         raise Refused("URLs and stored files are not available. Send the data inline.")
     if node.get("type") == "base64":
-        inline.append(str(node.get("data")))
+        inline.append(as_text(node.get("data")))
     return sum(max(0, len(data) - ATTACHMENT_BYTES) for data in inline)

@@ -35,5 +35,12 @@ def as_object(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def as_text(value: Any) -> str:
+    try:
+        return str(value)
+    except RecursionError:  # orjson reads deeper than Python prints
+        return "..."
+
+
 def objects_in(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -5,20 +5,20 @@ const int N = 8;   // knob: 4, 8, 16
 """
 
 import hashlib
-import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sla_ray.state.files import File
 
 QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
-DECLARATION = re.compile(r"(?:#|//|--|;|/\*)[ \t]*knob:[ \t]*(?P<spec>.*?)[ \t]*(?:\*/)?\s*$", re.IGNORECASE)
+DECLARATION = re.compile(r"(?:#|//|--|;|/\*)[ \t]*knob:(?P<spec>.*)", re.IGNORECASE)
 LITERAL = re.compile(rf"(?P<value>{QUOTED}|(?<![\w.])[-+]?[\w.]+(?:(?<=\d[eE])[-+]\d+)?)[\s,;)\]}}]*$")
-NAME = re.compile(r"(\w+)[\"']?\s*(?::[^=]*=|[=:]|\s)\s*$")
-RANGE = re.compile(r"(?P<low>\S+?)\s*\.\.\s*(?P<high>\S+)(?P<log>\s+log)?", re.IGNORECASE)
+NAME = re.compile(r"\b(\w++)[\"']?(?:\s*+(?::[^=]*+=|[=:])\s*+|\s++)$")
+RANGE = re.compile(r"(?P<low>\S{1,40}?)\s*\.\.\s*(?P<high>\S{1,40})(?P<log>\s+log)?", re.IGNORECASE)
 CHOICE = re.compile(rf"{QUOTED}|[^,\s]+")
-MAX_LINE = 400
+MAX_LINE, MAX_DECLARATIONS = 400, 1000
+LARGEST = {int: 2**53, float: 1e100}  # The tuner draws through floats, and squares them.
 
 
 class Range(NamedTuple):
@@ -44,19 +44,19 @@ def find_knobs(files: Iterable[tuple[str, File]]) -> tuple[list[Knob], list[str]
     """The knobs, and a complaint for each declaration that makes no sense."""
     knobs: dict[str, Knob] = {}
     complaints = []
-    for path, file in sorted(files):
-        for number, line in enumerate(_lines(file) if may_hold_knobs(file) else ()):
-            declaration = DECLARATION.search(line) if len(line) <= MAX_LINE else None
-            if not declaration or not (literal := LITERAL.search(line, 0, declaration.start())):
-                continue
-            named = NAME.search(line, 0, literal.start())
-            name = named[1] if named and named[1] not in knobs else f"{path}:{number + 1}"
-            try:
-                knobs[name] = Knob(
-                    name, path, number, literal.span("value"), literal["value"], _space(declaration["spec"])
-                )
-            except ValueError:
-                complaints.append(f"{path}, line {number + 1}: write `knob: LOW..HIGH`, `LOW..HIGH log` or `A, B, C`.")
+    for count, (path, number, declaration) in enumerate(_declarations(files)):
+        if count == MAX_DECLARATIONS:
+            complaints.append(f"{path}, line {number + 1}: only the first {MAX_DECLARATIONS:,} knobs are read.")
+            break
+        if not (literal := LITERAL.search(declaration.string, 0, declaration.start())):
+            continue
+        named = NAME.search(declaration.string, 0, literal.start())
+        name = named[1] if named and named[1] not in knobs else f"{path}:{number + 1}"
+        try:
+            space = _space(declaration["spec"].strip().removesuffix("*/").rstrip())
+            knobs[name] = Knob(name, path, number, literal.span("value"), literal["value"], space)
+        except ValueError:
+            complaints.append(f"{path}, line {number + 1}: write `knob: LOW..HIGH`, `LOW..HIGH log` or `A, B, C`.")
     return list(knobs.values()), complaints
 
 
@@ -75,6 +75,13 @@ def shape_of(files: Mapping[str, File], knobs: list[Knob]) -> str:
     return hashlib.sha256(b"\0".join(file.data for _, file in sorted(blanked.items()))).hexdigest()[:12]
 
 
+def _declarations(files: Iterable[tuple[str, File]]) -> Iterator[tuple[str, int, re.Match[str]]]:
+    for path, file in sorted(files):
+        for number, line in enumerate(_lines(file) if may_hold_knobs(file) else ()):
+            if len(line) <= MAX_LINE and (declaration := DECLARATION.search(line)):
+                yield path, number, declaration
+
+
 def _lines(file: File) -> list[str]:
     return file.data.decode("latin-1").split("\n")  # Latin-1 carries any bytes through unchanged.
 
@@ -86,6 +93,6 @@ def _space(spec: str) -> Range | tuple[str, ...]:
         raise ValueError(spec)
     number = int if all(end.lstrip("+-").isdigit() for end in match.group("low", "high")) else float
     low, high = number(match["low"]), number(match["high"])
-    if not (low < high and math.isfinite(float(high) - low)) or (match["log"] and low <= 0):
+    if not -LARGEST[number] <= low < high <= LARGEST[number] or (match["log"] and low <= 0):
         raise ValueError(spec)
     return Range(low, high, bool(match["log"]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from sla_ray.state.records import OPEN, Status, Verdict, clip
 
-MAX_FEEDBACK, MAX_METRICS = 4000, 16_000
+MAX_FEEDBACK, MAX_METRICS, MAX_DEPTH = 4000, 16_000, 20
 SEARCHED_BYTES, SEARCHED_OBJECTS = 1 << 20, 100
 OBJECT_START = re.compile(r"^\ufeff?(?:[^\s{][^{\n]*)?\{|^[ \t]+\{(?=[^\n]*\}\s*\Z)", re.MULTILINE)
 FAILURES = set(Status) - OPEN - {Status.VALID}
@@ -33,9 +33,9 @@ def last_result(stdout: bytes) -> dict[str, Any] | None:
 
 
 def verdict_from(result: Mapping[str, Any]) -> Verdict:
+    result = _shallow(dict(result), MAX_DEPTH)
     feedback = result.get("feedback") or ""
     feedback = feedback if isinstance(feedback, str) else json.dumps(feedback)
-    metrics = json.dumps(result.get("metrics") or {})
     status, score = str(result.get("status")), _finite(result.get("score"))
     if status in FAILURES:
         score = None
@@ -49,9 +49,25 @@ def verdict_from(result: Mapping[str, Any]) -> Verdict:
         status=status,
         score=score,
         feedback=clip(feedback, MAX_FEEDBACK),
-        metrics=metrics if len(metrics) <= MAX_METRICS else "{}",
+        metrics=_metrics(result.get("metrics") or {}),
         device=clip(str(result.get("device") or ""), 200),
     )
+
+
+def _shallow(value: Any, depth: int) -> Any:
+    """JSON that could just be parsed may be too deep to write, or to parse again elsewhere."""
+    if isinstance(value, dict):
+        return {key: _shallow(item, depth - 1) for key, item in value.items()} if depth else "..."
+    if isinstance(value, list):
+        return [_shallow(item, depth - 1) for item in value] if depth else "..."
+    return value
+
+
+def _metrics(metrics: Any) -> str:
+    """If they are too long, the plain numbers are kept: guards read those."""
+    if len(text := json.dumps(metrics)) > MAX_METRICS and isinstance(metrics, dict):
+        text = json.dumps({name: value for name, value in metrics.items() if isinstance(value, int | float)})
+    return text if len(text) <= MAX_METRICS else "{}"
 
 
 def _finite(score: Any) -> float | None:

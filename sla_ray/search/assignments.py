@@ -36,7 +36,7 @@ def parse_reply(reply: str, lanes: int) -> dict[int, Proposal]:
         for key in ("direction", "proposal"):
             if not isinstance(entry.get(key), str) or not entry[key].strip():
                 raise InvalidReply(f'Lane {lane} needs a "{key}": a string that is not empty.')
-        tag = "".join(filter(str.isprintable, " ".join(entry["direction"].split()))) or "unnamed"
+        tag = "".join(filter(str.isprintable, " ".join(entry["direction"].split()))).strip() or "unnamed"
         proposals[lane] = Proposal(
             clip(tag, MAX_TAG), clip(entry["proposal"].strip(), MAX_PROPOSAL), entry.get("tuner") is True
         )
@@ -47,13 +47,16 @@ def _last_answer(reply: str) -> dict[str, Any]:
     """Models wrap JSON in prose and code fences, and may think aloud with a draft first."""
     key = reply.rfind('"assignments"')
     starts = [match.start() for match in OBJECT_START.finditer(reply, 0, key + 1)]
+    unread = 2 * MAX_REPLY  # Nested objects are each read to their end, while every lane waits.
     for start in reversed(starts[-MAX_OBJECTS:]):
         try:
             answer, end = json.JSONDecoder(strict=False).raw_decode(reply, start)
-        except (ValueError, RecursionError):
-            continue
+        except (ValueError, RecursionError) as error:
+            answer, end = {}, getattr(error, "pos", len(reply))
         if end > key and "assignments" in answer:
             return answer
+        if (unread := unread - (end - start)) < 0:
+            break
     raise InvalidReply('The reply holds no valid JSON object with an "assignments" key.')
 
 

@@ -101,7 +101,7 @@ def read_solution(folder: Path) -> Solution:
 
 
 def python_solution(sources: list[Source]) -> Solution:
-    uses_triton = any(re.search(r"^\s*(import|from) triton\b", source.content, re.MULTILINE) for source in sources)
+    uses_triton = any(re.search(r"^[ \t]*(import|from) triton\b", source.content, re.MULTILINE) for source in sources)
     spec = Spec(
         languages=["triton" if uses_triton else "pytorch"],
         entry_point="solution.py::run",
