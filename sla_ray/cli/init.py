@@ -20,7 +20,7 @@ def init(arguments: list[str]) -> int:
     has_repository = bool(arguments) and "=" not in arguments[0]
     keys = apply_overrides({}, split_arguments(arguments[has_repository:]))
     repository = Path(arguments[0] if has_repository else str(keys.pop("repo", "."))).expanduser().resolve()
-    folder = Path(keys.pop("task_dir", repository.with_name(f"{repository.name}-task"))).expanduser().resolve()
+    folder = Path(str(keys.pop("task_dir", f"{repository}-task"))).expanduser().resolve()
     sandboxing = validate(SandboxSettings, keys.pop("sandbox", {}), "sandbox")
     for key in ("editable", "include", "toolchain"):
         if isinstance(keys.get(key), str):

@@ -31,14 +31,15 @@ def git(repository: Path, *arguments: str) -> str:
     return done.stdout
 
 
-def origin_of(repository: Path, included: list[str]) -> dict[str, Any]:
-    """For `export`, which builds on this commit."""
+def origin_of(repository: Path, included: list[str], seed: list[str]) -> dict[str, Any]:
+    """For `export`, which builds on this commit. It must not take a file that the seed leaves out for a deleted one."""
     changed = git(repository, "diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD").split("\0")[:-1]
+    deleted = [path for path in changed if not os.path.lexists(repository / path)]
     return {
         "repository": str(repository),
         "commit": git(repository, "rev-parse", "HEAD").strip(),
         "prefix": git(repository, "rev-parse", "--show-prefix").rstrip("\n"),
-        "uncommitted": [path for path in changed + included if not Path(path).name.startswith(".env")],
+        "uncommitted": sorted({*changed, *included}.intersection(seed).union(deleted)),
     }
 
 
@@ -47,7 +48,9 @@ def files_of(repository: Path, include: tuple[str, ...]) -> tuple[list[str], lis
     tracked = git(repository, "ls-files", "-z", "--recurse-submodules").split("\0")[:-1]
     added = []
     for name in include:
-        found = [path for match in repository.glob(name) for path in (match, *match.rglob("*")) if path.is_file()]
+        if (pattern := os.path.relpath(repository / name, repository)).split("/")[0] in (".", ".."):
+            raise UserError(f"include names '{name}'. Name files or folders inside {repository}.")
+        found = [path for match in repository.glob(pattern) for path in (match, *match.rglob("*")) if path.is_file()]
         if not found:
             raise UserError(f"include names '{name}', which matches no file in {repository}.")
         added += [str(path.relative_to(repository)) for path in found]
@@ -70,9 +73,7 @@ def named_in(commands: list[str], repository: Path) -> list[str]:
 def toolchain_for(repository: Path, commands: list[str]) -> list[Path]:
     """Installations outside the system's folders that the commands need. None that may hold credentials."""
     programs = {word for command in commands for word in _words(command) if re.fullmatch(r"[\w.+-]+", word)}
-    found = [path.parent for name in (".venv", "venv", "env") if (path := repository / name / "pyvenv.cfg").exists()][
-        :1
-    ]
+    found = [repository / name for name in (".venv", "venv", "env") if (repository / name / "pyvenv.cfg").exists()][:1]
     for program in sorted(programs | ({"node"} if programs & {"npm", "npx", "yarn"} else set())):
         if not (place := shutil.which(program)):
             continue

@@ -19,7 +19,8 @@ from sla_ray.project import repository as repo
 from sla_ray.project.export import ORIGIN
 
 MEASURED = ("time", "memory")  # By the harness. Any other metric is a number that the benchmark prints.
-NUMBER = r"([-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d+)?)"
+# With nan and inf, so that a run that ends in one is not scored by an earlier line.
+NUMBER = r"([-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d+)?|[-+]?(?:nan|inf)\b)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +62,8 @@ def write_task(repository: Path, folder: Path, options: InitOptions) -> None:
     commands = [command for command in (options.test, options.benchmark, options.held_out_test) if command]
     paths, included = repo.files_of(repository, options.include)
     held_out = (repository / options.held_out).resolve() if options.held_out else None
+    if held_out and (not held_out.is_dir() or repository.is_relative_to(held_out)):
+        raise UserError(f"held_out names {held_out}. Name a folder inside the repository, or beside it.")
     paths = [
         p
         for p in paths
@@ -79,7 +82,7 @@ def write_task(repository: Path, folder: Path, options: InitOptions) -> None:
     roots = repo.import_roots(repository, toolchain, paths)
     template = jinja2.Template(files(__package__).joinpath("task.md.jinja").read_text(), trim_blocks=True)
     (folder / "task.md").write_text(template.render(name=repository.name, options=options) + "\n", encoding="utf-8")
-    (folder / ORIGIN).write_text(json.dumps(repo.origin_of(repository, included), indent=2), encoding="utf-8")
+    (folder / ORIGIN).write_text(json.dumps(repo.origin_of(repository, included, paths), indent=2), encoding="utf-8")
     update(folder / "project.yaml", _project_keys(options, roots, paths))
     update(
         folder / "task.yaml",
@@ -119,7 +122,7 @@ def _editable(repository: Path, options: InitOptions, paths: list[str], named: l
 
 def _project_keys(options: InitOptions, roots: list[str], paths: list[str]) -> dict[str, Any]:
     printed = [name for name in (options.metric, *options.guard) if name not in MEASURED]
-    patterns = {name: rf"""\b{re.escape(name)}["']?\s*[:=]?\s*{NUMBER}""" for name in printed}
+    patterns = {name: rf"""\b{re.escape(name)}(?!\w)["']?\s*[:=]?\s*{NUMBER}""" for name in printed}
 
     def names_in(root: str) -> list[str]:
         return sorted({Path(path).relative_to(root).parts[0] for path in paths if Path(path).is_relative_to(root)})
