@@ -40,7 +40,7 @@ from tests.scripted_model import (
     in_turn,
 )
 from tests.support import cli, toy_task
-from tests.test_gateway import Books
+from tests.test_gateway import Books, events
 
 MODELS = {
     "messages": ("anthropic", "claude-opus-5-5"),
@@ -282,6 +282,24 @@ def test_options_that_the_model_lacks_are_left_out(carry_out, api):
     outcome = carry_out([*refusals, Say("{}")], api, call={"role": "advisor"})
     assert outcome.reply.text == "{}" and not {"high", "json_schema"} & set(outcome.requests[-1].text.split())
     assert "without the effort" in outcome.reply.transcript
+
+
+def test_reasoning_that_came_without_its_content_is_not_sent_back(carry_out):
+    call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "read", "arguments": "{}"}
+    response = {"status": "completed", "output": [{"type": "reasoning", "id": "rs_1", "summary": []}, call]}
+    outcome = carry_out([events({"type": "response.completed", "response": response}), DONE], "responses")
+    assert outcome.reply.text == DONE.text and not {"rs_1", "fc_1"} & set(outcome.requests[-1].text.split())
+
+
+def test_a_character_cut_between_deltas_is_mended(carry_out):
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+    deltas = [
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}
+        for text in ("\ud83d", "\ude00 \ud83d")
+    ]
+    stream = [start, *deltas, {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}, {"type": "message_stop"}]
+    body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in stream)
+    assert carry_out([Raw(body.encode())], "messages").reply.text == "\U0001f600 \ufffd"
 
 
 def bulky_steps(count):

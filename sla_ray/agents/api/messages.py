@@ -40,7 +40,13 @@ def _answer(events: list[Json]) -> Answer:
                 stop_reason = reason
     if not stop_reason:
         raise Broken("The stream ended early.")
-    return Answer(_step(list(blocks.values())), stop_reason in CUT_SHORT)
+    return Answer(_step(_mended(list(blocks.values()))), stop_reason in CUT_SHORT)
+
+
+def _mended(blocks: list[Json]) -> list[Json]:
+    """A server may cut a character between two deltas. Half of one could be neither counted nor sent back."""
+    text = json.dumps(blocks, ensure_ascii=False)
+    return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def _step(blocks: list[Json]) -> Step:

@@ -31,7 +31,9 @@ def _answer(last_event: Json) -> Answer:
     calls = (ToolCall(x["call_id"], x["name"], x["arguments"]) for x in items if x["type"] == "function_call")
     parts = (part for item in items if item["type"] == "message" for part in item["content"])
     text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-    return Answer(Step(text, tuple(calls), tuple(items)), response["status"] == "incomplete")
+    # Reasoning that came without its content is only a reference to something unstored, and would be refused.
+    is_whole = all(item.get("encrypted_content") for item in items if item["type"] == "reasoning")
+    return Answer(Step(text, tuple(calls), tuple(items) if is_whole else ()), response["status"] == "incomplete")
 
 
 def _request(question: Question) -> Json:
