@@ -5,9 +5,11 @@ import json
 import threading
 
 import pytest
+import yaml
 
 import sla_ray
 from sla_ray.baselines.kit import evox_evaluator
+from sla_ray.baselines.launch import config_file
 from sla_ray.cli.config import compose_config
 from sla_ray.cli.resolve import resolve_routes, resolve_settings, resolve_task
 from sla_ray.errors import UserError
@@ -116,6 +118,12 @@ def test_a_trial_budget_alone_leaves_the_token_cap_on(plan, tmp_path):
     assert settings.budget.trials == 7 and settings.budget.tokens == 5_000_000
     assert settings.baseline.coral == str(tmp_path / "venv")
     assert plan("agent=codex baseline.coral=venv budget.trials=7").budget.tokens is None
+
+
+def test_the_users_configuration_does_not_displace_the_tasks_description(plan):
+    settings = plan("search=coral agent=codex baseline.coral=venv baseline.config.task.tips=Hurry")
+    written = config_file({}, settings, {"task": {"description": "Go."}})
+    assert yaml.safe_load(written.data) == {"task": {"description": "Go.", "tips": "Hurry"}}
 
 
 @pytest.mark.parametrize("seed", [50, 0, -50])

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from sla_ray.errors import UserError
+from sla_ray.gateway.wire import as_object
 from sla_ray.settings import Settings
 from sla_ray.state.files import EXECUTABLE, File, Files
 
@@ -46,7 +47,9 @@ def config_file(config: dict[str, Any], settings: Settings, verbatim: dict[str, 
         merged: Any = OmegaConf.to_container(OmegaConf.merge(config, settings.baseline.config))
     except (OmegaConfBaseException, TypeError) as error:
         raise UserError(f"baseline.config does not fit the configuration of {settings.search}: {error}") from None
-    return File(yaml.safe_dump(verbatim | merged).encode())
+    for name, section in verbatim.items():
+        merged[name] = section | as_object(merged.get(name))
+    return File(yaml.safe_dump(merged).encode())
 
 
 def installation(settings: Settings, what: str) -> Path:
