@@ -6,7 +6,11 @@ import pytest
 
 from sla_ray.cli.resolve import resolve_task
 from sla_ray.errors import UserError
+from sla_ray.evaluators.sol_execbench.dataset import load_problem
+from sla_ray.evaluators.sol_execbench.prepare import _resolve_stored_inputs
+from sla_ray.evaluators.sol_execbench.settings import Options
 from sla_ray.importers.detection import importer_for
+from tests.sol_fixtures.problems import write_problem
 from tests.support import cli, toy_task
 
 PROGRAM = "FIXED = 1\n# EVOLVE-BLOCK-START\ndef run(stage): return {'combined_score': 2}\n# EVOLVE-BLOCK-END\n"
@@ -257,6 +261,14 @@ def test_settings_cannot_name_the_users_files_but_the_user_can(tmp_path):
     assert set(task_of(tmp_path / "coral", CORAL, repo_path=str(home)).seed) == {"key", "guess.py"}
     task = task_of(tmp_path / "other", OPENEVOLVE | {".env": "KEY", "config.yaml": "prompt: {system_message: .env}"})
     assert "KEY" not in task.description
+
+
+def test_a_kernel_dataset_cannot_name_the_users_files(tmp_path):
+    key = write(tmp_path, {"key": "-----BEGIN KEY-----"}) / "key"
+    stored = {"type": "safetensors", "path": str(key), "tensor_key": "w"}
+    problem = load_problem(None, str(write_problem(tmp_path, weight=stored)))
+    with pytest.raises(UserError, match="not a safetensors file"):
+        _resolve_stored_inputs(problem, Options())
 
 
 def test_a_link_within_the_task_becomes_a_copy_unless_it_loops(tmp_path):

@@ -100,13 +100,22 @@ def _resolve_stored_inputs(problem: Problem, options: Options) -> list[str]:
     for each in stored:
         parts = Path(each.path).parts
         tried = (root.joinpath(*parts[start:]) for start in range(len(parts)))
-        if (found := next(filter(Path.is_file, tried), None)) is None:
+        if (found := next(filter(_is_safetensors, tried), None)) is None:
             raise UserError(
-                f"{parts[-1]} is missing. Run `hf download flashinfer-ai/flashinfer-trace --repo-type dataset "
-                "--revision 1.0 --local-dir FOLDER` and set task.blobs=FOLDER."
+                f"{Path(each.path).name} is missing, or is not a safetensors file. Run `hf download "
+                "flashinfer-ai/flashinfer-trace --repo-type dataset --revision 1.0 --local-dir FOLDER` and set "
+                "task.blobs=FOLDER."
             )
         each.path = str(found.resolve())
     return sorted({each.path for each in stored})
+
+
+def _is_safetensors(path: Path) -> bool:
+    """The dataset's own code can read whatever it names, and that must not be one of the user's keys."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return 0 < int.from_bytes(file.read(8), "little") < path.stat().st_size and file.read(1) == b"{"
 
 
 def _manifest(plan: Plan, architecture: str | None, stored: list[str]) -> dict[str, Any]:
