@@ -152,7 +152,8 @@ def _etc_rules() -> Grants:
 
 def access_changes(read: Paths, write: Paths, hide: Paths) -> dict[str, str]:
     """The paths whose access differs from their parent's, parents first."""
-    real = {path: found for path in map(str, (*read, *write, *hide)) if (found := _real(path))}
+    known = _real_system()
+    real = {path: found for path in map(str, (*read, *write, *hide)) if (found := known.get(path) or _real(path))}
     access: dict[str, str] = {}
     for kind, paths in (("read", read), ("write", write), ("hide", hide)):
         access |= {alias: kind for path in map(str, paths) if path in real for alias in (path, real[path])}
@@ -161,6 +162,11 @@ def access_changes(read: Paths, write: Paths, hide: Paths) -> dict[str, str]:
         access |= {link + folder.removeprefix(target.rstrip("/")): "hide" for folder in _within(target, hidden)}
     ordered = sorted(access, key=lambda path: path.split("/"))
     return {path: access[path] for path in ordered if access[path] != _inherited(path, access)}
+
+
+@functools.cache
+def _real_system() -> dict[str, str | None]:
+    return {path: _real(path) for path in map(str, (*SYSTEM, *DEVICES, *python_paths()))}
 
 
 def _real(path: str) -> str | None:
