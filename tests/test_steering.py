@@ -41,7 +41,7 @@ def test_a_running_search_is_watched_steered_and_stopped(tmp_path):
             listeners = {c.laddr for p in alive() for c in connections(p) if c.status == psutil.CONN_LISTEN}
             assert {listener.ip for listener in listeners} <= LOOPBACK
             assert Path(token).parents[1].stat().st_mode & 0o077 == 0
-            check_dashboard(address, Path(token), tmp_path)
+            check_dashboard(address, Path(token))
         finally:
             assert "python -m sla_ray resume" in cli("stop", "night", cwd=tmp_path)
         assert search.wait() == 0
@@ -58,7 +58,7 @@ def connections(process):
         return []
 
 
-def check_dashboard(address, token, screenshots):
+def check_dashboard(address, token):
     [targets] = token.parents[1].glob("*/prom_metrics_service_discovery.json")
 
     def metrics():
@@ -75,6 +75,7 @@ def check_dashboard(address, token, screenshots):
         actors = browser.open(f"{address}/#/actors", cookies=cookies)
         actors.wait_for("night evaluator 0")
         assert "night driver" in actors.text
+        actors.page.close()  # An open tab keeps polling.
         job = browser.open(f"{address}/#/jobs/01000000", width=1600, cookies=cookies)
         job.page.get_by_text("Task Table").click()
         trial = (
@@ -83,8 +84,7 @@ def check_dashboard(address, token, screenshots):
             .filter(has_text="FINISHED")
         )
         link = trial.first.get_by_role("link", name="Log").get_attribute("href")
-        job.screenshot(screenshots / "job.png")
+        job.page.close()
         log = browser.open(f"{address}/{link}", cookies=cookies)
         log.wait_for("Counted down.")
-        log.screenshot(screenshots / "log.png")
         assert "<b>bold</b>" in log.text
