@@ -10,7 +10,7 @@ from sla_ray.report import analysis, charts, formats, grouping, standings
 from sla_ray.report.clock import RunningClock
 from sla_ray.report.diffs import read_patch
 from sla_ray.report.standings import Budget, Entry
-from sla_ray.state.records import Charge, Event, Trial, Verdict
+from sla_ray.state.records import Charge, Event, Trial, Verdict, outcome_of
 from sla_ray.state.table import Table
 
 NAN = math.nan
@@ -112,6 +112,11 @@ def test_directions_keep_measured_inconclusive_and_no_evidence_apart(progress):
 def test_work_that_was_cut_short_counts_only_if_it_improved():
     trials = [trial(1, "a", ("seed", 5), "A", score, cut_short="provider_failed") for score in (4, 5, 6)]
     assert analysis.outcomes(frame(Trial, trials), LOWER).tolist() == ["improved", "no_evidence", "no_evidence"]
+
+
+def test_the_report_and_the_search_judge_each_trial_alike(trials):
+    judged = [outcome_of(LOWER, t.status, t.score, t.parent_score, t.cut_short) for t in TRIALS]
+    assert analysis.outcomes(trials, LOWER).tolist() == judged
 
 
 def test_improvement_follows_the_direction_of_the_score(trials):

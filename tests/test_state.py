@@ -289,6 +289,7 @@ def test_load_gives_frames_and_the_best_files(finished_run):
     run = sla_ray.load(finished_run)
     assert set("trial lane direction parent candidate status score started finished tokens".split()) <= set(run.trials)  # noqa: SIM905
     assert {"role", "input_tokens", "cached_tokens", "output_tokens", "usd"} <= set(run.usage)
+    pd.testing.assert_frame_equal(run.trials, run.table("trials").sort_values("trial", ignore_index=True))
     assert run.best.score == run.trials.score.min() == float(run.best.files["value"].split()[0])
     assert (finished_run / "best" / "value").read_bytes() == run.best.files["value"]
 

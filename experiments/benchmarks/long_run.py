@@ -140,7 +140,7 @@ def timing(figures: Figures, name: str, scale: float = 1) -> Iterator[None]:
         figures[key] = figures.get(key, 0) + spent * scale
 
 
-def peak_megabytes(pid: int | str = "self") -> float:
+def peak_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
 
 
@@ -194,12 +194,13 @@ def measure_resume(folder: Path) -> Figures:
         timing(figures := {}, "resume, to the end of its report (s)"),
         start_cli("resume", folder, f"budget.trials=+{TRIALS_A_PASS}", cwd=home, stdout=subprocess.DEVNULL) as command,
     ):
+        drivers: list[psutil.Process] = []
         while command.poll() is None:
             with contextlib.suppress(psutil.Error, OSError, IndexError):
-                for process in psutil.Process(command.pid).children(recursive=True):
-                    if process.name().startswith("ray::Driver"):
-                        peak = max(peak, peak_megabytes(process.pid))
-            time.sleep(0.2)
+                everyone = drivers or psutil.Process(command.pid).children(recursive=True)
+                drivers = [process for process in everyone if process.name().startswith("ray::Driver")]
+                peak = max(peak, peak_megabytes(drivers[0].pid))
+            time.sleep(0.1 if drivers else 0.5)
         assert command.returncode == 0, command.stderr.read()
     trials = RunReader(folder).history.trials
     first = min(trial.started for trial in trials.tail(len(trials) - known))

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from sla_ray.errors import UserError, nearest
-from sla_ray.report.comparison_page import REPORT
 from sla_ray.report.export import write_tables
 from sla_ray.report.page import open_subject, write_page
 from sla_ray.report.terminal import say
+from sla_ray.state.run import REPORT
 
 USAGE = "python -m sla_ray report RUN [RUN ...] [out=FILE] [tables=FOLDER]"
 OPTIONS = ("out", "tables")

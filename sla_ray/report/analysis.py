@@ -6,16 +6,16 @@ and what had been spent on each of the `AXES`.
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from sla_ray.state.records import NO_EVIDENCE, Status
+from sla_ray.state.records import NO_EVIDENCE, Outcome, Status
 
 AXES = ["tokens", "usd", "seconds", "trials"]
-OUTCOMES = ["improved", "no_better", "inconclusive", "no_evidence"]
+OUTCOMES = list(get_args(Outcome))
 TOKEN_KINDS = ["input_tokens", "cached_tokens", "output_tokens"]
 
 
@@ -24,7 +24,7 @@ def share(part: float, whole: float) -> float:
 
 
 def outcomes(trials: pd.DataFrame, sign: int) -> NDArray[np.str_]:
-    """The first two of the `OUTCOMES` were measured, and are judged against the trial's parent."""
+    """`records.outcome_of`, for a whole frame at once."""
     improved = sign * trials["score"] > sign * trials["parent_score"]
     tells_something = trials["cut_short"].isna() & ~trials["status"].isin(list(NO_EVIDENCE))
     no_better = tells_something & trials["score"].notna()

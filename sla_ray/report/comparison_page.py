@@ -10,8 +10,8 @@ import pandas as pd
 from sla_ray.report import charts, grouping, standings
 from sla_ray.report.comparison import Comparison, Contest, conditions
 from sla_ray.report.frames import Run
+from sla_ray.state.run import REPORT
 
-REPORT = "report.html"
 MAX_CURVE_POINTS = 60_000  # On the whole page.
 MAX_RIVALS = 12
 

@@ -46,7 +46,7 @@ class Run:
     @functools.cached_property
     def trials(self) -> pd.DataFrame:
         """One row a finished Worker trial."""
-        return self.table("trials").sort_values("trial", ignore_index=True)
+        return _with_timestamps(self.reader.history.trials.sorted_by("trial").to_pandas())
 
     @functools.cached_property
     def usage(self) -> pd.DataFrame:
@@ -61,9 +61,7 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any table: trials, usage, assignments, advice, candidates, comparisons or events."""
-        frame = self.reader.history.tables[name].arrow.to_pandas()
-        times = frame.columns.intersection(TIMES)
-        return frame.assign(**{column: pd.to_datetime(frame[column], unit="s", utc=True) for column in times})
+        return _with_timestamps(self.reader.history.tables[name].arrow.to_pandas())
 
     def _read_brief(self, name: str) -> pd.DataFrame:
         table = self.reader.history.tables[name]
@@ -157,3 +155,8 @@ class Run:
         derived = {name: getattr(self, name) for name in ("progress", "curve", "directions", "lineage", "spend")}
         recorded = {name: self.table(name) for name in self.reader.history.tables}
         return {"summary": pd.DataFrame([self.summary]), **derived, "evaluator_time": self.evaluator_time, **recorded}
+
+
+def _with_timestamps(frame: pd.DataFrame) -> pd.DataFrame:
+    times = frame.columns.intersection(TIMES)
+    return frame.assign(**{column: pd.to_datetime(frame[column], unit="s", utc=True) for column in times})

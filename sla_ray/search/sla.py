@@ -33,7 +33,9 @@ class Sla:
     run: RunWriter
 
     def __post_init__(self) -> None:
+        """A long record takes seconds to tally and index, which is best done before any agent waits for the driver."""
         self._tally = Tally(self.run.history, self.task.spec.sign)
+        self.run.history.verdict(self.run.seed)
 
     def standing_orders(self) -> dict[int, Proposal] | None:
         """What lanes do in a strategy that has no Advisor."""

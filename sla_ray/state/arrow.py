@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import orjson
@@ -13,6 +14,7 @@ from sla_ray.state.records import Record, column_types
 
 TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
 GROUP_ROWS = 1024  # What it takes to read one row of a file.
+MAX_THREADS = 8
 STAMP = b"sla_ray.stamp"
 
 
@@ -41,8 +43,15 @@ def to_parquet(table: pa.Table, stamp: str) -> bytes:
     return out.getvalue().to_pybytes()
 
 
-def read_parquet(path: Path, stamp: str, rows: range, columns: Sequence[str]) -> pa.Table:
-    """Raises `OSError` if the file is damaged, is short of rows or has another stamp."""
+def read_parquet(files: Sequence[tuple[Path, range]], stamp: str, columns: Sequence[str]) -> list[pa.Table]:
+    """These rows of each file. Raises `OSError` if one is damaged, is short of rows or has another stamp."""
+    if len(files) <= 1:
+        return [_read_file(path, rows, stamp, columns) for path, rows in files]
+    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+        return list(pool.map(lambda file: _read_file(*file, stamp, columns), files))
+
+
+def _read_file(path: Path, rows: range, stamp: str, columns: Sequence[str]) -> pa.Table:
     try:
         with path.open("rb") as source:
             file = pq.ParquetFile(source, page_checksum_verification=True)

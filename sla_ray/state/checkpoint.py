@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,15 +105,14 @@ class Checkpoint:
     def _check_files(self, name: str, stamp: str, rows: int) -> None:
         from sla_ray.state.arrow import read_parquet
 
-        for file, wanted in self._files(name, range(rows)):
-            read_parquet(file, stamp, wanted, [])
+        read_parquet(self._files(name, range(rows)), stamp, columns=[])
 
     def _read(self, name: str, rows: range, columns: Sequence[str]) -> "list[pa.Table]":
         from sla_ray.state.arrow import read_parquet
 
         if not self._rebuilt:
             try:
-                return [read_parquet(file, self._stamp, wanted, columns) for file, wanted in self._files(name, rows)]
+                return read_parquet(self._files(name, rows), self._stamp, columns)
             except OSError:
                 history = History()
                 for record, time, _ in replay(self._journal):
@@ -135,10 +134,10 @@ class Checkpoint:
             else:
                 return
 
-    def _files(self, name: str, rows: range) -> Iterator[tuple[Path, range]]:
+    def _files(self, name: str, rows: range) -> list[tuple[Path, range]]:
         """Each file that holds some of these rows, and which of its own they are."""
-        for start in range(rows.start - rows.start % FILE_ROWS, rows.stop, FILE_ROWS) if rows else ():
-            yield self._file(name, start), range(max(rows.start - start, 0), min(rows.stop - start, FILE_ROWS))
+        starts = range(rows.start - rows.start % FILE_ROWS, rows.stop, FILE_ROWS) if rows else ()
+        return [(self._file(name, n), range(max(rows.start - n, 0), min(rows.stop - n, FILE_ROWS))) for n in starts]
 
     def _file(self, name: str, row: int) -> Path:
         return self._folder / name / f"{row // FILE_ROWS:05}.parquet"

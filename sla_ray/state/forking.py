@@ -33,11 +33,11 @@ def find_fork_point(origin: RunReader, at: str, trial: object = None) -> ForkPoi
     for record, time, offset in replay(origin.folder / JOURNAL):  # noqa: B007
         history.apply(record, time)
         calls.add(getattr(record, "call", ""))
-        ends_a_trial = isinstance(record, Trial) and record.finished is not None
+        ended = record.trial if isinstance(record, Trial) and record.finished is not None else None
         if trial is not None:
-            if ends_a_trial and getattr(record, "trial", None) == trial:
+            if ended == trial:
                 break
-        elif history.seed and (ends_a_trial or not goal) and getattr(history.totals, measure) >= goal:
+        elif history.seed and (ended or not goal) and getattr(history.totals, measure) >= goal:
             break
     else:
         if trial is not None or not history.seed:

@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
+from sla_ray.errors import UserError
 from sla_ray.state.records import (
     OPEN,
     TABLE_OF,
@@ -177,6 +178,8 @@ class History:
     def best(self) -> Best:
         trial = self.latest("best", Trial)
         holder = trial or self.seed
-        if not holder or holder.candidate is None or holder.score is None:
+        if not holder:
             raise LookupError("The seed has not been scored yet.")
+        if holder.candidate is None or holder.score is None:
+            raise UserError("The run's journal is damaged: its best candidate has no score or no name.")
         return Best(holder.candidate, holder.score, trial.trial if trial else None)

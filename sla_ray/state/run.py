@@ -21,20 +21,8 @@ from sla_ray.state.room import waits_for_room
 from sla_ray.state.store import Store
 
 FORMAT = 1
-HEADER, JOURNAL, LOCK = "run.json", "journal.jsonl", "lock"
-CONTENTS = {
-    HEADER,
-    f".{HEADER}",
-    JOURNAL,
-    LOCK,
-    "best",
-    "calls",
-    "inbox",
-    "store",
-    "tables",
-    "report.html",
-    ".gitignore",
-}
+HEADER, JOURNAL, LOCK, REPORT = "run.json", "journal.jsonl", "lock", "report.html"
+CONTENTS = {HEADER, f".{HEADER}", JOURNAL, LOCK, REPORT, "best", "calls", "inbox", "store", "tables", ".gitignore"}
 CHECKPOINT_SECONDS = 10
 UNLOAD_BYTES = 32 << 20  # Of the journal: how much is read before its rows may leave memory.
 WHOLE_FILE_LOCK = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)

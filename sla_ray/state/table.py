@@ -75,6 +75,18 @@ class Table(Generic[R]):
         unsealed = [self.at(row) for row in within(len(self) - self._unsealed, len(self))]
         return arrow.joined([*parts, arrow.from_records(self._kind, unsealed).select(columns)])
 
+    def sorted_by(self, column: str) -> "pa.Table":
+        """For a column that is nearly in order: it sorts a stretch at a time, and so needs no second copy of it all."""
+        import pyarrow.compute as pc
+
+        from sla_ray.state import arrow
+
+        order, parts = pc.sort_indices(self.read(range(len(self)), [column])[column]), [self.read(range(0))]
+        for first in range(0, len(order), SCAN_ROWS):
+            low, high = pc.min_max(rows := order[first : first + SCAN_ROWS]).values()
+            parts.append(self.read(range(low.as_py(), high.as_py() + 1)).take(pc.subtract(rows, low)))
+        return arrow.joined(parts)
+
     def scan(self, columns: Sequence[str], start: int = 0) -> Iterator[tuple[Any, ...]]:
         """The values of a few columns, from row `start` on, in little memory however many rows there are."""
         in_memory = max(start, len(self) - len(self._newest))
@@ -94,7 +106,8 @@ class Table(Generic[R]):
     def find(self, column: str, value: object) -> R | None:
         """The last row with this value. The first call for a column indexes it, by hash alone to save memory."""
         if column not in self._indexes:
-            self._indexes[column] = {hash(value): row for row, (value,) in enumerate(self.scan([column]))}
+            hashes = map(hash, itertools.chain.from_iterable(self.scan([column])))
+            self._indexes[column] = dict(zip(hashes, itertools.count()))
         if (row := self._indexes[column].get(hash(value))) is None:
             return None
         return found if getattr(found := self.at(row), column) == value else None
