@@ -48,7 +48,7 @@ def read_parquet(files: Sequence[tuple[Path, range]], stamp: str, columns: Seque
     if len(files) <= 1:
         return [_read_file(path, rows, stamp, columns) for path, rows in files]
     with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
-        return list(pool.map(lambda file: _read_file(*file, stamp, columns), files))
+        return list(pool.map(lambda file: _read_file(file[0], file[1], stamp, columns), files))
 
 
 def _read_file(path: Path, rows: range, stamp: str, columns: Sequence[str]) -> pa.Table:
