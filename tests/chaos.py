@@ -80,7 +80,7 @@ class Chaos:
     # The faults
 
     def trial_worker(self):
-        self._kill(self.workers, "ray::run trial")
+        self._kill(self.workers, "ray::WorkshopActor")
 
     def agent(self):
         self._kill(

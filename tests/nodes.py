@@ -82,10 +82,10 @@ class Node:
 
     def processes(self, title=""):
         """Those whose command line holds `title`."""
-        found, space = [], os.readlink(f"/proc/{self.pid}/ns/uts")
+        found, space = [], Path(f"/proc/{self.pid}/ns/uts").readlink()
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error, OSError):
-                is_here = os.readlink(f"/proc/{process.pid}/ns/uts") == space
+                is_here = Path(f"/proc/{process.pid}/ns/uts").readlink() == space
                 found += [process] * (is_here and title in " ".join(process.cmdline()))
         return sorted(found, key=lambda process: process.pid)
 
@@ -134,7 +134,7 @@ class Cluster:
 
     def assert_nothing_is_left(self):
         def leftovers():
-            titles = ("warden", "sleep", "ray::Driver", "ray::Evaluator", "ray::run", "-m sla_ray")
+            titles = ("warden", "sleep", "ray::Driver", "ray::Evaluator", "ray::Workshop", "-m sla_ray")
             processes = [(n.name, p.cmdline()) for n in self.nodes for title in titles for p in n.processes(title)]
             return processes + [
                 (n.name, f.name) for n in self.nodes for f in n.disk.glob("tmp/*") if not RAYS.match(f.name)

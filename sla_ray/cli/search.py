@@ -79,7 +79,7 @@ def _run(plan: Plan) -> int:
         if settings.agent.name == "tuner":
             say(f"No model is in use: the tuner searches the task's knobs. {NAME_A_MODEL}")
         run = RunReader(job.folder)
-        with staged(settings.ray, settings.workers) as stage, watching(run, last_settings) as update:
+        with staged(settings.ray) as stage, watching(run, last_settings) as update:
             stage.start(job)
             ended = stage.next_ending(meanwhile=update)
             update()

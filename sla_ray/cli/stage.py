@@ -46,8 +46,8 @@ class Running:
 
 
 class Stage:
-    def __init__(self, settings: RaySettings, workers: int) -> None:
-        self._settings, self._workers = settings, workers
+    def __init__(self, settings: RaySettings) -> None:
+        self._settings = settings
         self._running: dict[Path, Running] = {}
         self._endings: deque[Ended] = deque()
         self.is_stopping = False
@@ -80,7 +80,7 @@ class Stage:
     def _connect(self) -> None:
         if self._settings.address:
             check_address(self._settings.address)
-        self._ray, self._was_up = Connection(self._settings, self._workers), False
+        self._ray, self._was_up = Connection(self._settings), False
 
     def _receive(self) -> None:
         try:
@@ -126,8 +126,8 @@ class Stage:
 
 
 @contextlib.contextmanager
-def staged(settings: RaySettings, workers: int) -> Iterator[Stage]:
-    with contextlib.closing(Stage(settings, workers)) as stage:
+def staged(settings: RaySettings) -> Iterator[Stage]:
+    with contextlib.closing(Stage(settings)) as stage:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Which is what nohup does.
                 signal.signal(number, stage.on_signal)

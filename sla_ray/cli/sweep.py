@@ -46,8 +46,7 @@ def sweep(arguments: list[str]) -> int:
     say(f"Sweep: {folder}\n{check_host(plans[0].job.settings, plans[0].task.spec.image)}\n{_total_budget(plans)}")
     if forks:
         say(f"Then {len(_combinations(forks))} forks of each, with {' '.join(f'{k}={v}' for k, v in forks.items())}")
-    settings = plans[0].job.settings
-    with staged(settings.ray, int(parallel) * max(plan.job.settings.workers for plan in plans)) as stage:
+    with staged(plans[0].job.settings.ray) as stage:
         failures = _run_all(stage, plans, int(parallel))
         if forks and not failures and not stage.is_stopping:
             folder /= "forks"

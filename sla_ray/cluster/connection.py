@@ -19,7 +19,7 @@ from sla_ray.errors import UserError
 from sla_ray.sandbox.policy import without_keys
 from sla_ray.sandbox.scratch import held_folder, remove_abandoned
 from sla_ray.sandbox.warden import tree
-from sla_ray.sandbox.warden.server import remove
+from sla_ray.sandbox.warden.removal import remove
 from sla_ray.settings import RaySettings
 
 MAX_TEMP_PATH = 12  # What the path of a Unix socket has left once we and Ray have added to it.
@@ -32,7 +32,7 @@ class RayStopped(UserError):
 class Connection:
     """It is made at once; jobs wait for Ray to be up."""
 
-    def __init__(self, settings: RaySettings, workers: int) -> None:
+    def __init__(self, settings: RaySettings) -> None:
         remove_abandoned()
         scratch, self._lock = held_folder()
         scratch.chmod(0o711)  # Sandboxes, which may run as another user, work below it.
@@ -41,7 +41,7 @@ class Connection:
         env = without_keys() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         env |= {} if settings.address else private_environment(ray_folder) | {"TMPDIR": str(scratch)}
         self._line, theirs = multiprocessing.Pipe()
-        self._line.send(Opening(settings, workers, ray_folder, scratch))
+        self._line.send(Opening(settings, ray_folder, scratch))
         self._log, self._folders = ray_folder / "head.log", (ray_folder, scratch)
         tree.adopt_orphans()
         self._others = tree.children(os.getpid())
@@ -81,6 +81,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps the node on 127.0.0.1.
         "RAY_AUTH_MODE": "token",
+        "RAY_ENABLE_RECORD_ACTOR_TASK_LOGGING": "1",  # So that each trial has a log in the dashboard.
         "RAY_memory_monitor_refresh_ms": "0",  # The sandbox bounds memory, and knows whose fault it is.
     }
 

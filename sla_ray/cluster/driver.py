@@ -22,7 +22,8 @@ from sla_ray.cluster.fitness import Fitness
 from sla_ray.cluster.messages import Job
 from sla_ray.cluster.metrics import publish_metrics
 from sla_ray.cluster.nodes import Node, Nodes
-from sla_ray.cluster.remote import Pass, Posting, call_agent, on_node, survey_node, this_node
+from sla_ray.cluster.remote import Posting, Ticket, on_node, survey_node, this_node
+from sla_ray.cluster.workshops import Workshops
 from sla_ray.errors import UserError
 from sla_ray.judging.stored import task_of
 from sla_ray.sandbox.relay import LOOPBACK, Address
@@ -53,6 +54,7 @@ class Driver:
         secret = (self._run.folder, *map(Path, self._run.header["secret"]))
         self._posting = Posting(ray.put(dataclasses.replace(task, hidden={})), self._settings.sandbox, secret)
         self._nodes = Nodes(task.spec, self._survey, functools.partial(self._run.note, "node"))
+        self._workshops = Workshops(self._posting, self._nodes, job.folder.name)
         with_evaluator = dataclasses.replace(self._posting, task=ray.put(task))
         self._pool = EvaluatorPool(task, with_evaluator, self._nodes, job, self._run)
         kind = Bridge if self._settings.search in ADAPTERS else Search
@@ -109,6 +111,7 @@ class Driver:
             stack.callback(self._nodes.close)
             await self._nodes.open(known_fit=not self._settings.ray.address)
             self._pool.check_room()
+            self._workshops.warm_up()
             for chore in (self._listen(), self._nodes.watch(), publish_metrics(self._run, self._pool)):
                 stack.callback(asyncio.create_task(self._halt_after(chore)).cancel)
             return await self._search.run_to_end()
@@ -148,24 +151,9 @@ class Driver:
 
     async def _send(self, call: Call, token: str | None) -> Reply:
         settings = self._settings.advisor if call.role == "advisor" else TUNER if call.tuned else self._settings.agent
-        name = f"{call.name} lane {call.lanes[0]} {call.direction}" if call.role == "worker" else call.name
-        driver = ray.get_runtime_context().current_actor
         async with self._nodes.seat(self._nodes.for_trials) as node:
-            ticket = Pass(self._gateway_from(node), token) if token else None
-            task = call_agent.options(name=f"{self._run.folder.name} {name}", **on_node(node.id))
-            pending = task.remote(self._posting, call, settings, ticket, driver)
-            try:
-                reply: Reply = await pending
-            except asyncio.CancelledError:
-                ray.cancel(pending, force=True)  # Its sandbox ends with it.
-                raise
-            except ray.exceptions.RayTaskError:
-                raise
-            except ray.exceptions.RayError as error:
-                reply = Reply(failure=Status.INTERRUPTED, detail=f"Ray lost it on {node.name}: {type(error).__name__}.")
-        if reply.failure == Status.INTERRUPTED:
-            self._nodes.doubt(node)
-        return reply
+            ticket = Ticket(self._gateway_from(node), token) if token else None
+            return await self._workshops.carry_out(node, call, settings, ticket)
 
 
 async def _outcome(work: Awaitable[Stop]) -> Stop:

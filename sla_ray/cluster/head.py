@@ -14,6 +14,7 @@ from sla_ray.cluster.messages import Ended, Halt, Job, Opening, Ready
 from sla_ray.sandbox.warden import tree
 
 WATCH_SECONDS = 2
+TASKS_SHOWN = 5000  # In the dashboard. Ray keeps them in memory.
 
 
 def main() -> None:
@@ -51,17 +52,15 @@ def _connect(opening: Opening) -> str | None:
     """Returns the dashboard's address."""
     import ray  # Only now that we are listening: it takes a while.
 
-    settings, workers = opening.settings, opening.workers
+    settings = opening.settings
     local = {
         "num_cpus": settings.cpus,
         "num_gpus": settings.gpus,
         "include_dashboard": settings.dashboard,
         "_temp_dir": str(opening.ray_folder / "t"),  # Ray opens this to all users, so the token's folder shields it.
-        # Agents mostly wait, so they outnumber the cores. Ray would start them one by one, and kill idle ones.
         "_system_config": {
-            "max_pending_lease_requests_per_scheduling_category": workers + 1,
-            "num_workers_soft_limit": 2 * workers + 8,
-            "idle_worker_killing_time_threshold_ms": 10**9,
+            "idle_worker_killing_time_threshold_ms": 10**9,  # A process that builds keeps its checkout.
+            "task_events_max_num_task_in_gcs": TASKS_SHOWN,
         },
     }
     options: dict[str, Any] = {} if settings.address else local

@@ -11,7 +11,6 @@ from sla_ray.state.records import Role
 
 class Opening(NamedTuple):
     settings: RaySettings
-    workers: int
     ray_folder: Path
     scratch: Path
 

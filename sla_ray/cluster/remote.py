@@ -1,4 +1,4 @@
-"""What runs in Ray's worker processes: agent calls and builds as tasks, evaluators as actors. It imports little."""
+"""What runs in Ray's worker processes: the actors, and surveys and builds as tasks. It imports little."""
 
 import contextlib
 import errno
@@ -6,6 +6,8 @@ import functools
 import os
 import random
 import sys
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -31,6 +33,7 @@ from sla_ray.state.room import is_full
 
 T = TypeVar("T")
 
+CALLS_A_WORKSHOP = 8  # More would save memory, but one lost process would take more paid work with it.
 LOGGED_CHARACTERS = 8000
 
 
@@ -44,10 +47,15 @@ class Posting:
 
     def site(self) -> Site:
         sandbox = open_sandbox(self.sandbox.namespaces, self.sandbox.allow_unsafe)
-        return Site(ray.get(self.task), sandbox, tuple(map(Path, self.sandbox.read)), self.secret)
+        return Site(_fetch(self.task), sandbox, tuple(map(Path, self.sandbox.read)), self.secret)
 
 
-class Pass(NamedTuple):
+@functools.lru_cache(maxsize=1)
+def _fetch(task: "ray.ObjectRef[Task]") -> Task:
+    return ray.get(task)
+
+
+class Ticket(NamedTuple):
     """The gateway as one node sees it, and a token that is good for one call."""
 
     gateway: Address
@@ -85,11 +93,6 @@ class DriverActor:
         return await self._driver.check(changes)
 
 
-@functools.lru_cache(maxsize=4)
-def _workshop(posting: Posting) -> Workshop:
-    return Workshop(posting.site())
-
-
 @ray.remote(num_cpus=0)
 def survey_node(posting: Posting, agents: list[AgentSettings], gateway: Address | None) -> Fitness:
     try:
@@ -100,25 +103,59 @@ def survey_node(posting: Posting, agents: list[AgentSettings], gateway: Address 
         return Fitness.for_nothing(str(error))
 
 
-# An agent mostly waits, so it reserves no CPU. It costs money, so Ray must never run it again unasked.
-@ray.remote(num_cpus=0, max_retries=0)
-def call_agent(posting: Posting, call: Call, settings: AgentSettings, ticket: Pass | None, driver: Any) -> Reply:
-    try:
-        with forwarded(ticket.gateway) if ticket else contextlib.nullcontext(0) as port:
-            model = ModelAccess(port, ticket.token) if ticket else None
-            reply = _workshop(posting).carry_out(call, settings, model, lambda c: ray.get(driver.check.remote(c)))
-    except (UserError, OSError) as error:
-        reply = Reply(failure=Status.INTERRUPTED, detail=f"Its node failed it: {error}")
-    with contextlib.suppress(OSError):
-        log = f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}"
-        print(log, file=sys.stderr, flush=True)  # The stream that the dashboard shows first.
-    return reply
+@ray.remote(num_cpus=0, max_concurrency=CALLS_A_WORKSHOP)
+class WorkshopActor:
+    """Each call has a thread, and a `Workshop` to itself."""
+
+    def __init__(self) -> None:
+        self._idle: list[Workshop] = []
+        self._lock = threading.Lock()
+
+    def warm_up(self, posting: Posting) -> None:
+        with self._workshop(posting):
+            pass
+
+    def carry_out(
+        self, posting: Posting, call: Call, settings: AgentSettings, ticket: Ticket | None, driver: Any
+    ) -> Reply:
+        try:
+            with self._workshop(posting) as workshop, _access(ticket) as model:
+                reply = workshop.carry_out(call, settings, model, lambda files: ray.get(driver.check.remote(files)))
+        except (UserError, OSError) as error:
+            reply = Reply(failure=Status.INTERRUPTED, detail=f"Its node failed it: {error}")
+        with contextlib.suppress(OSError):  # To the stream that the dashboard shows first.
+            sys.stderr.write(f"== {call.name}\n{clip(reply.transcript, LOGGED_CHARACTERS)}\n{reply.detail}\n")
+            sys.stderr.flush()
+        return reply
+
+    @contextlib.contextmanager
+    def _workshop(self, posting: Posting) -> Iterator[Workshop]:
+        with self._lock:
+            workshop = self._idle.pop() if self._idle else Workshop(posting.site())
+        try:
+            yield workshop
+        finally:
+            self._idle.append(workshop)
+
+
+@contextlib.contextmanager
+def _access(ticket: Ticket | None) -> Iterator[ModelAccess | None]:
+    if ticket is None:
+        yield None
+        return
+    with forwarded(ticket.gateway) as port:
+        yield ModelAccess(port, ticket.token)
 
 
 @ray.remote(num_cpus=0, max_retries=0)
 def build_candidate(posting: Posting, changes: Changes) -> Built | Verdict:
-    site = _workshop(posting).site
+    site = _building_site(posting)
     return _unless_for_want_of_room(site, build(site, changes))
+
+
+@functools.lru_cache(maxsize=4)
+def _building_site(posting: Posting) -> Site:
+    return posting.site()
 
 
 @ray.remote

@@ -10,7 +10,7 @@ from pathlib import Path
 import pydantic
 
 from sla_ray.agents.api.conversation import Step, Turn, latest
-from sla_ray.sandbox.warden.server import remove
+from sla_ray.sandbox.warden.removal import remove
 from sla_ray.state.files import FolderError, walk
 
 FILE = "conversation.json"

@@ -9,7 +9,7 @@ from pathlib import Path
 from sla_ray.agents.agent import Desk
 from sla_ray.agents.api.wording import note
 from sla_ray.sandbox.process import Completed
-from sla_ray.sandbox.warden.server import remove
+from sla_ray.sandbox.warden.removal import remove
 
 MAX_BYTES = 8 << 20  # Of a command's output, or a file.
 FILE_SECONDS = 30

@@ -11,7 +11,7 @@ import time
 
 from sla_ray.sandbox.warden import container, namespaces, seccomp, tree
 from sla_ray.sandbox.warden.launch import Launch
-from sla_ray.sandbox.warden.removal import remove as remove
+from sla_ray.sandbox.warden.removal import remove
 from sla_ray.sandbox.warden.supervisor import supervise
 
 MAX_REQUEST, MAX_FDS = 1 << 18, 64
