@@ -104,7 +104,10 @@ class Node:
 
 
 class Cluster:
-    """A head that offers no CPUs, as KubeRay advises; a plain node; one like a pod; and one that cannot sandbox."""
+    """A head that offers no CPUs, as KubeRay advises; a plain node; one like a pod; and one that cannot sandbox.
+
+    The two in the middle claim GPUs of different kinds, which they do not have.
+    """
 
     def __init__(self, dashboard):
         self._dashboard = dashboard
@@ -114,10 +117,11 @@ class Cluster:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="n", dir="/tmp")))
             token, joining = secrets.token_hex(32), [f"--address={ADDRESS}", "--num-cpus=1"]
             heading = ["--head", "--port=6379", "--num-cpus=0", f"--include-dashboard={self._dashboard}"]
-            kinds = {"head": (heading,), "plain": (joining,), "pod": (joining, "namespaces")}
+            plain, pod = ([*joining, f"--num-gpus={n}", f"--labels=ray.io/accelerator-type=kind{n}"] for n in (1, 2))
+            kinds = {"head": (heading,), "plain": (plain,), "pod": (pod, "namespaces"), "old": (joining, "landlock")}
             self.nodes = [
                 stack.enter_context(contextlib.closing(Node(name, number, folder, token, *kind)))
-                for number, (name, kind) in enumerate((kinds | {"old": (joining, "landlock")}).items(), 1)
+                for number, (name, kind) in enumerate(kinds.items(), 1)
             ]
             self.head, self.plain, self.pod, self.old = self.nodes
             self._connect()

@@ -14,9 +14,10 @@ import sla_ray
 from tests.chaos import FAULTS, WORKER, Chaos
 from tests.nodes import Cluster
 from tests.scripted_model import KEY, Say, ScriptedModel
-from tests.support import ADVISOR, cli, command_agent, toy_task
+from tests.support import ADVISOR, COUNT_DOWN, cli, command_agent, toy_task
 
 EVALUATE = """read v < $SLA_CANDIDATE/value; sleep 0.5; printf '{"score": %s, "feedback": "%s"}' $v $(uname -n)"""
+UNIQUE = f"echo $SLA_CALL > unique.py; {COUNT_DOWN}"
 DASHBOARD = "http://127.0.0.1:8265"
 
 
@@ -60,6 +61,24 @@ def test_a_submitted_job_spreads_over_the_fit_nodes_under_one_budget_and_shows_n
     with head.network():
         pages = [urlopen(Request(f"{DASHBOARD}/{path}", headers=headers)).read().decode() for path in paths]
     assert all("night" in page for page in pages[:4]) and KEY not in "".join(pages)
+
+
+def test_timings_come_from_one_kind_of_gpu_and_only_from_nodes_with_the_data(cluster, tmp_path):
+    head, data = cluster.head, cluster.head.folder / "data"
+    toy_task(head.disk / "timed", evaluate=EVALUATE, gpus=1, cpus=0.5, read=[str(data)])
+    words = ["task_dir=timed", "run_dir=gpu", "ray.address=auto", "budget.trials=6", *command_agent(UNIQUE)]
+
+    def search(*nodes_with_the_data):
+        for node in nodes_with_the_data:
+            (node.disk / "data").mkdir()
+        command = [*head.entrance, "sla-ray", *words]
+        return subprocess.run(command, env=head.env, capture_output=True, text=True, timeout=300)
+
+    refused = search(head)
+    assert refused.returncode == 2 and "No node can take evaluations" in refused.stderr, refused
+    assert f"pod (10.77.0.3): {data} does not exist there" in refused.stderr
+    assert search(cluster.plain, cluster.pod).returncode == 0
+    assert set(sla_ray.load(shutil.copytree(head.disk / "gpu", tmp_path / "gpu")).trials.feedback) == {"pod"}
 
 
 def test_one_fault_of_each_kind_loses_nothing(cluster, tmp_path):

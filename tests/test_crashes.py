@@ -1,7 +1,9 @@
-"""`kill -9` at random moments loses nothing and leaves nothing."""
+"""On a private Ray, `kill -9` of any part, or of all at once, loses nothing and leaves nothing."""
 
-import random
+import contextlib
 import time
+
+import psutil
 
 import sla_ray
 from tests.scripted_model import KEY, Say, ScriptedModel
@@ -15,39 +17,50 @@ read v < value; echo $((v - 1)) > value; od -N8 /dev/urandom > unique.py
 """
 
 
-def test_resume_after_kill_has_every_recorded_trial_and_charge(tmp_path):
-    chance, folder, temp = random.Random(0), tmp_path / "run", tmp_path / "temp"
-    temp.mkdir()
-    with ScriptedModel(lambda request: time.sleep(0.1) or Say("Hello.")) as model:
-        arguments = [
-            f"task_dir={toy_task(tmp_path / 'task')}",
-            "agent=command",
-            f"agent.command={WORKER}",
-            "run_dir=run",
-        ]
-        arguments += [
-            f"advisor.command={ADVISOR}",
-            "agent.model=gpt-5.5",
-            f"agent.base_url={model.url}",
-            "budget.trials=9999",
-        ]
-        options, snapshots = {"cwd": tmp_path, "env": {"OPENAI_API_KEY": KEY, "TMPDIR": str(temp)}}, []
-        for is_starting_up in (False, True, False, False):
-            requests = len(model.requests)
-            with no_process_left(), start_cli(*arguments, **options) as process:
-                if not is_starting_up:
-                    wait_for(lambda requests=requests: len(model.requests) > requests + 3)
-                time.sleep(chance.uniform(1, 4) if is_starting_up else chance.uniform(0, 1))
-                process.kill()
-            snapshots.append(sla_ray.load(folder))
-            arguments = ["resume", "run"]
-        cli("resume", "run", f"budget.trials={len(snapshots[-1].trials) + 6}", **options)
+def kill(processes):
+    for action in (psutil.Process.suspend, psutil.Process.kill):  # So that none has time to clean up after another.
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                action(process)
 
-    run = sla_ray.load(folder)
+
+def test_the_run_outlives_its_driver_and_ray_and_resumes_after_its_own_death(tmp_path):
+    (temp := tmp_path / "temp").mkdir()
+    options, snapshots = {"cwd": tmp_path, "env": {"OPENAI_API_KEY": KEY, "TMPDIR": str(temp)}}, []
+
+    def after_some_work():
+        requests = len(model.requests)
+        wait_for(lambda: len(model.requests) > requests + 6)
+        snapshots.append(sla_ray.load(tmp_path / "run"))
+
+    with ScriptedModel(lambda request: time.sleep(0.1) or Say("Hello.")) as model:
+        arguments = [f"task_dir={toy_task(tmp_path / 'task')}", "run_dir=run", "budget.trials=9999", "agent=command"]
+        arguments += [f"agent.command={WORKER}", f"advisor.command={ADVISOR}"]
+        arguments += ["agent.model=gpt-5.5", f"agent.base_url={model.url}"]
+        with no_process_left() as alive, start_cli(*arguments, **options) as process:
+            after_some_work()
+            cli("steer", "run", "workers=2", cwd=tmp_path)
+            for title in ("ray::DriverActor", "raylet/raylet"):
+                after_some_work()
+                kill([victim for victim in alive() if title in "".join(victim.cmdline()[:1])])
+                wait_for(lambda title=title: any(title in "".join(p.cmdline()[:1]) for p in alive()))
+            after_some_work()
+            process.kill()
+        assert not list(temp.iterdir())
+        with no_process_left() as alive, start_cli("resume", "run", **options):
+            after_some_work()
+            kill(alive())
+        assert list(temp.iterdir())
+        cli("resume", "run", "budget.trials=+4", **options)
+
+    run = sla_ray.load(tmp_path / "run")
+    events = run.table("events")
+    restarts = events.time[events.kind == "restarted"]
+    assert len(restarts) == 2 and set(run.trials.lane[run.trials.started > restarts.min()]) == {0, 1}
     for earlier in snapshots:
         for name in ("trials", "usage"):
             assert run.table(name)[: len(earlier.table(name))].equals(earlier.table(name))
     assert list(run.trials.trial) == list(range(1, len(run.trials) + 1)) and run.usage.request.is_unique
     assert set(run.trials.status) <= {"valid", "interrupted"} and run.best.score == run.trials.score.min()
-    assert len(model.requests) <= len(run.usage) <= len(model.requests) + 3 * len(snapshots)
+    assert len(model.requests) <= len(run.usage) <= len(model.requests) + 3 * 4
     assert not list(temp.iterdir())

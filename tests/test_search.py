@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sla_ray.errors import UserError
+from sla_ray.sandbox.process import Completed
 from sla_ray.search.assignments import InvalidReply, parse_reply
 from sla_ray.search.stopping import Stop
 from sla_ray.state.calls import Reply
@@ -192,6 +193,23 @@ def test_an_evaluators_failure_is_retried_and_never_held_against_the_candidate(t
 
     run = Simulation(tmp_path, lambda call: submit(5), evaluator=evaluator).run(workers=1, trials=2)
     assert [trial.status for trial in run.trials] == [Status.EVALUATOR_FAILED, Status.VALID]
+
+
+@pytest.mark.parametrize(("kills", "status"), [(2, Status.VALID), (3, Status.CRASHED)])
+def test_a_killed_evaluation_stands_only_if_it_is_killed_every_time(tmp_path, kills, status):
+    killed = Verdict(status=Status.CRASHED, feedback=f"The evaluation {Completed('exited', -9, 0, 0).explain()}")
+    left = iter([killed] * kills)
+    run = Simulation(tmp_path, evaluator=lambda changes: (changes and next(left, None)) or read_value(changes))
+    assert [trial.status for trial in run.run(workers=1, trials=1).trials] == [status]
+
+
+def test_lost_calls_use_up_no_attempts_and_no_budget_but_cannot_go_on_for_ever(tmp_path):
+    lost = Reply(failure=Status.INTERRUPTED, detail="Its node died.")
+    advisor, worker = in_turn(*[lost] * 4, advice({0: "a"})), in_turn(*[lost] * 10, submit(1))
+    run = Simulation(tmp_path, worker, advisor).run(workers=1, trials=1)
+    assert run.history.best.score == 1 and not any("node died" in call.prompt.text for call in run.calls)
+    run = Simulation(tmp_path, lambda call: lost).run(workers=1, trials=2)
+    assert run.stop.failed and "20 interrupted" in run.stop.reason
 
 
 def test_the_target_and_the_time_budget_end_the_run(tmp_path):

@@ -11,13 +11,13 @@ from typing import Any, Protocol
 from sla_ray.baselines.framework import Framework
 from sla_ray.judging.task import Task
 from sla_ray.sandbox.process import SandboxError
-from sla_ray.search.loop import ADVISOR, SUMMARY_LENGTH, Agents, Search
+from sla_ray.search.loop import ADVISOR, Agents, Search, summary_of
 from sla_ray.search.schedule import trials_left
 from sla_ray.search.scoring import Judge
 from sla_ray.search.stopping import Stop, Waits
 from sla_ray.settings import Settings
 from sla_ray.state.files import FolderError
-from sla_ray.state.records import Charge, Status, Trial, Verdict, clip
+from sla_ray.state.records import Charge, Status, Trial, Verdict
 from sla_ray.state.run import RunWriter
 
 POLL_SECONDS = 0.25
@@ -34,10 +34,10 @@ class Bridge(Search):
         super().__init__(task, settings, run, host, judge)
         self._host, self._numbers = host, itertools.count()
 
-    def _dispatch(self) -> None:
+    def dispatch(self) -> None:
         """The framework takes the Advisor's place, in one pass that lasts the whole session."""
-        if ADVISOR not in self._jobs:
-            self._spawn(ADVISOR, self._run_framework())
+        if ADVISOR not in self.jobs:
+            self.spawn(ADVISOR, self._run_framework())
 
     async def _run_framework(self) -> None:
         sessions = sum(event.kind == "started" for event in self.history.events.tail(len(self.history.events)))
@@ -87,7 +87,7 @@ class Bridge(Search):
         }
 
     def _on_submission(self, framework: Framework, asker: int) -> None:
-        self._spawn(f"submission-{next(self._numbers)}", self._answer(framework, asker))
+        self.spawn(f"submission-{next(self._numbers)}", self._answer(framework, asker))
 
     async def _answer(self, framework: Framework, asker: int) -> None:
         outcome = await self._judge_submission(framework, asker)
@@ -107,7 +107,7 @@ class Bridge(Search):
             return trial
         if candidate == self._start.candidate:  # Frameworks begin by measuring what they were given.
             return await self.scorer.check(candidate)
-        summary = clip(" ".join(summary.split())[:SUMMARY_LENGTH], SUMMARY_LENGTH)
+        summary = summary_of(summary)
         self.run.record(trial := self._next_trial(status=Status.SUBMITTED, candidate=candidate, summary=summary))
         await self.scorer.finish(trial)
         return self.history.trials.find("trial", trial.trial) or trial

@@ -22,7 +22,7 @@ from sla_ray.sandbox.warden import tree
 from sla_ray.sandbox.warden.removal import remove
 from sla_ray.settings import RaySettings
 
-MAX_TEMP_PATH = 12  # What the path of a Unix socket has left once we and Ray have added to it.
+MAX_TEMP_PATH = 24  # What the path of a Unix socket has left once we and Ray have added to it.
 
 
 class RayStopped(UserError):
@@ -33,11 +33,12 @@ class Connection:
     """It is made at once; jobs wait for Ray to be up."""
 
     def __init__(self, settings: RaySettings) -> None:
-        remove_abandoned()
-        scratch, self._lock = held_folder()
+        temp = Path(tempfile.gettempdir()).resolve()
+        short = temp if len(os.fsencode(temp)) <= MAX_TEMP_PATH else Path("/tmp")
+        for parent in {temp, short}:
+            remove_abandoned(parent)
+        (scratch, ray_folder), self._locks = zip(held_folder(temp), held_folder(short), strict=True)
         scratch.chmod(0o711)  # Sandboxes, which may run as another user, work below it.
-        is_short = len(os.fsencode(scratch.parent)) <= MAX_TEMP_PATH
-        ray_folder = Path(tempfile.mkdtemp(prefix="ray-", dir=scratch if is_short else "/tmp"))
         env = without_keys() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         env |= {} if settings.address else private_environment(ray_folder) | {"TMPDIR": str(scratch)}
         self._line, theirs = multiprocessing.Pipe()
@@ -66,7 +67,8 @@ class Connection:
         self._line.close()
         if self._head.wait():  # It was killed, so the sweeping falls to us.
             sweep_up(*self._folders, sparing=self._others)
-        os.close(self._lock)
+        for lock in self._locks:
+            os.close(lock)
 
 
 def private_environment(home: Path) -> dict[str, str]:

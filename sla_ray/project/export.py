@@ -15,6 +15,7 @@ from sla_ray.report.analysis import lineage
 from sla_ray.state.checkout import Checkout
 from sla_ray.state.files import Changes
 from sla_ray.state.records import Trial
+from sla_ray.state.room import is_full
 from sla_ray.state.run import RunReader
 from sla_ray.state.store import Store
 
@@ -37,6 +38,8 @@ def to_branch(run: RunReader, branch: str, repository: Path | None) -> tuple[Pat
     """The repository's working tree, index and current branch stay as they are. Returns it, and the commits made."""
     origin = _origin(run, repository)
     store = Store(Path(origin["repository"]))
+    if is_full(Path(origin["repository"])):
+        raise UserError(f"The disk of {origin['repository']} is full.")
     git, prefix = store.git, origin["prefix"]
     if not pygit2.reference_is_valid_name(f"refs/heads/{branch}") or branch in git.branches.local:
         raise UserError(f"The branch '{branch}' exists already, or cannot have that name. Name a new one.")

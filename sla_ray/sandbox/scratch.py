@@ -11,9 +11,9 @@ from sla_ray.sandbox.warden.removal import remove
 PREFIX = "sla-"
 
 
-def held_folder() -> tuple[Path, int]:
+def held_folder(parent: Path | None = None) -> tuple[Path, int]:
     """A new temp folder, and a descriptor that keeps `remove_abandoned` off it while any copy of it is open."""
-    folder = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve()
     with contextlib.ExitStack() as undo:
         undo.callback(remove, str(folder))
         lock = os.open(folder, os.O_DIRECTORY)
@@ -24,9 +24,9 @@ def held_folder() -> tuple[Path, int]:
     return folder, lock
 
 
-def remove_abandoned() -> None:
+def remove_abandoned(parent: Path | None = None) -> None:
     """Remove this user's `held_folder`s that nobody holds any more."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
+    for folder in (parent or Path(tempfile.gettempdir())).glob(f"{PREFIX}*"):
         with contextlib.suppress(OSError):
             lock = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
             try:

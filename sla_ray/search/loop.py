@@ -31,13 +31,20 @@ class Agents(Protocol):
         """One new agent, which ends when this returns or is cancelled."""
 
 
+def summary_of(report: str) -> str:
+    """Its first line."""
+    return clip("".join(report.strip().splitlines()[:1]).strip()[:SUMMARY_LENGTH], SUMMARY_LENGTH)
+
+
 class Search:
+    """A subclass that makes its own choices overrides `dispatch`, and starts its work with `spawn`."""
+
     def __init__(self, task: Task, settings: Settings, run: RunWriter, agents: Agents, judge: Judge) -> None:
         self.task, self.settings, self.run, self.history = task, settings, run, run.history
         self.scorer = Scorer(task.spec, run, judge)
         self.stop: Stop | None = None
         self._agents = agents
-        self._jobs: dict[str, asyncio.Task[None]] = {}
+        self.jobs: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
         self._trials_before_session = 0
         self._failed_passes = 0
@@ -48,19 +55,19 @@ class Search:
         try:
             await self._pick_up()
             while not self.should_stop():
-                self._dispatch()
+                self.dispatch()
                 await self._next_news()
             await self._wind_down()
         finally:
-            await self._cancel(*self._jobs)
+            await self._cancel(*self.jobs)
             self._write_off_unfinished()
         assert self.stop
         return self.stop
 
-    def _dispatch(self) -> None:
-        if ADVISOR not in self._jobs and pass_is_due(self.history, self.settings):
-            self._spawn(ADVISOR, self._advisor_pass())
-        for lane in ready_lanes(self.history, self.settings, advising=ADVISOR in self._jobs):
+    def dispatch(self) -> None:
+        if ADVISOR not in self.jobs and pass_is_due(self.history, self.settings):
+            self.spawn(ADVISOR, self._advisor_pass())
+        for lane in ready_lanes(self.history, self.settings, advising=ADVISOR in self.jobs):
             self._start_trial(lane)
 
     def should_stop(self) -> bool:
@@ -117,15 +124,12 @@ class Search:
             started=self.run.clock(),
         )
         self.run.record(trial)
-        self._spawn(trial.call, self._work(trial, self._strategy.for_worker(trial)))
+        self.spawn(trial.call, self._work(trial, self._strategy.for_worker(trial)))
 
     async def _work(self, trial: Trial, call: Call) -> None:
         reply = await self._call(call)
         self._strategy.remember(trial, reply)
-        first_line = next((line.strip() for line in reply.text.splitlines() if line.strip()), "")
-        trial = self.history.updated(
-            trial, summary=clip(first_line[:SUMMARY_LENGTH], SUMMARY_LENGTH), knobs=reply.knobs
-        )
+        trial = self.history.updated(trial, summary=summary_of(reply.text), knobs=reply.knobs)
         try:
             candidate = trial.parent if reply.changes is None else self.run.store.put(reply.changes, self.run.seed)
         except FolderError as error:
@@ -151,17 +155,17 @@ class Search:
 
     async def _pick_up(self) -> None:
         """Score the seed, and then whatever an earlier session paid for and left unscored."""
-        self._spawn("seed", self.scorer.score_seed())
-        while self._jobs and not self.stop:
+        self.spawn("seed", self.scorer.score_seed())
+        while self.jobs and not self.stop:
             await self._next_news()
         for trial in self.history.open(Trial) if not self.stop else ():
-            self._spawn(trial.call, self.scorer.finish(trial))
+            self.spawn(trial.call, self.scorer.finish(trial))
 
     async def _wind_down(self) -> None:
-        while self.stop and self.stop.waits > Waits.NOTHING and self._jobs:
+        while self.stop and self.stop.waits > Waits.NOTHING and self.jobs:
             if self.stop.waits < Waits.AGENTS:
                 await self._cancel(ADVISOR, *(t.call for t in self.history.open(Trial) if t.status == Status.RUNNING))
-            if self._jobs:
+            if self.jobs:
                 await self._next_news()
                 self.should_stop()
 
@@ -172,12 +176,12 @@ class Search:
         calls: list[Trial | Advice] = [*self.history.open(Trial), *self.history.open(Advice)]
         self.run.record(*(dataclasses.replace(call, **ended) for call in calls if call.status == Status.RUNNING))
 
-    def _spawn(self, name: str, job: Coroutine[Any, Any, None]) -> None:
-        self._jobs[name] = asyncio.create_task(job)
-        self._jobs[name].add_done_callback(lambda _: self._news.set())
+    def spawn(self, name: str, job: Coroutine[Any, Any, None]) -> None:
+        self.jobs[name] = asyncio.create_task(job)
+        self.jobs[name].add_done_callback(lambda _: self._news.set())
 
     async def _cancel(self, *names: str) -> None:
-        jobs = [self._jobs.pop(name) for name in names if name in self._jobs]
+        jobs = [self.jobs.pop(name) for name in names if name in self.jobs]
         for job in jobs:
             job.cancel()
         await asyncio.gather(*jobs, return_exceptions=True)
@@ -189,5 +193,5 @@ class Search:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._news.wait(), seconds_left)
         self._news.clear()
-        for name in [name for name, job in self._jobs.items() if job.done()]:
-            self._jobs.pop(name).result()
+        for name in [name for name, job in self.jobs.items() if job.done()]:
+            self.jobs.pop(name).result()

@@ -9,7 +9,7 @@ from sla_ray.state.history import History
 from sla_ray.state.records import Status, Trial, clip
 
 AT_ONCE_SECONDS = 20
-BROKEN = (Status.AGENT_FAILED, Status.PROVIDER_FAILED, Status.EVALUATOR_FAILED, Status.INTERRUPTED)
+BROKEN = (Status.AGENT_FAILED, Status.PROVIDER_FAILED, Status.EVALUATOR_FAILED)
 
 
 class Waits(IntEnum):
@@ -58,6 +58,6 @@ def _is_broken(trial: Trial) -> bool:
 
 
 def _is_futile(trial: Trial) -> bool:
-    if trial.repeat or trial.status == Status.UNCHANGED or _is_broken(trial):
+    if trial.repeat or trial.status in (Status.UNCHANGED, Status.INTERRUPTED) or _is_broken(trial):
         return True
     return trial.score is None and (trial.finished or 0) - trial.started < AT_ONCE_SECONDS
