@@ -1,6 +1,7 @@
 """The search rules, on the real loop and run folder."""
 
 import asyncio
+import dataclasses
 import itertools
 import json
 import random
@@ -117,6 +118,12 @@ def test_a_new_direction_keeps_a_worse_first_candidate(tmp_path):
     outcomes = [(trial.parent_score, trial.retained) for trial in run.trials]
     assert outcomes == [(1000, True), (900, True), (950, True), (940, False)]
     assert run.history.best.score == 900
+
+
+def test_work_that_a_fault_left_half_done_is_kept_only_if_it_is_a_gain(tmp_path):
+    halves = (dataclasses.replace(submit(value), failure=Status.PROVIDER_FAILED) for value in (2000, 900))
+    run = Simulation(tmp_path, in_turn(*halves)).run(workers=1, trials=2)
+    assert [(trial.parent_score, trial.retained) for trial in run.trials] == [(1000, False), (1000, True)]
 
 
 def test_a_worker_hears_nothing_of_other_lanes_but_the_best_score(tmp_path):

@@ -18,7 +18,7 @@ from sla_ray.report import words
 from sla_ray.report.terminal import say, watching
 from sla_ray.settings import AgentSettings
 from sla_ray.state.forking import ForkPoint, copy_up_to, find_fork_point
-from sla_ray.state.run import RunReader
+from sla_ray.state.run import REPORT, RunReader
 
 
 def start(arguments: list[str]) -> int:
@@ -103,9 +103,9 @@ def _sum_up(run: RunReader) -> int:
     if history.seed and (confirmation := words.confirmation_in_words(history, history.best.candidate)):
         say(f"Over the best before it: {confirmation}")
     say(words.spend_in_words(history, history.totals.seconds))
-    write_report([run.folder], run.folder / "report.html")
+    write_report([run.folder], run.folder / REPORT)
     if history.seed:
-        say(f"The best candidate is in {run.folder / 'best'}\nThe report is {run.folder / 'report.html'}")
+        say(f"The best candidate is in {run.folder / 'best'}\nThe report is {run.folder / REPORT}")
     limits = {key: limit for key, limit in dataclasses.asdict(settings.budget).items() if limit and key != "target"}
     more = [f"budget.{key}={2 * limit}" for key, limit in limits.items()] if end.detail.startswith("The budget") else []
     say(f"To go on: python -m sla_ray resume {shlex.join([str(run.folder), *more])}")

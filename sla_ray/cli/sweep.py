@@ -25,7 +25,7 @@ from sla_ray.report.page import write_report
 from sla_ray.report.terminal import say
 from sla_ray.search.stopping import budget_reached
 from sla_ray.settings import Budget
-from sla_ray.state.run import HEADER, RunReader
+from sla_ray.state.run import HEADER, REPORT, RunReader
 
 MAX_JOBS = 1000
 
@@ -55,8 +55,8 @@ def sweep(arguments: list[str]) -> int:
             say(_total_budget(plans))
             failures = _run_all(stage, plans, int(parallel))
     if runs := [plan.job.folder for plan in plans if (plan.job.folder / HEADER).exists()]:
-        write_report(runs, folder / "report.html")
-        say(f"\nThe comparison is {folder / 'report.html'}")
+        write_report(runs, folder / REPORT)
+        say(f"\nThe comparison is {folder / REPORT}")
     if failures or stage.is_stopping:
         say(
             f"{failures} jobs failed. " * bool(failures)
@@ -169,7 +169,7 @@ def _tell_outcome(folder: Path, error: str | None) -> bool:
     if error or (end := history.events.tail(1)[0]).kind == "failed":
         say(f"{folder.name}: FAILED. {error or end.detail}")
         return False
-    write_report([folder], folder / "report.html")
+    write_report([folder], folder / REPORT)
     say(f"{folder.name}: {words.best_in_words(history)}. {words.spend_in_words(history, history.totals.seconds)}")
     return True
 

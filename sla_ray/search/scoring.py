@@ -89,12 +89,14 @@ class Scorer:
 
     def _conclude(self, trial: Trial, verdict: Verdict, is_best: bool, is_new: bool = True) -> None:
         baseline = self._history.retained(trial.lane, trial.since)
-        is_valid = verdict.score is not None
+        is_valid, to_beat = verdict.score is not None, baseline.score if baseline else None
+        # A new direction keeps its first candidate however poor, unless a fault left that half done.
+        is_first = baseline is None and (not trial.cut_short or self._beats(verdict.score, trial.parent_score))
         finished = self._history.updated(
             trial,
             status=verdict.status if is_valid else trial.cut_short or verdict.status,
             score=verdict.score,
-            retained=is_valid and (is_best or baseline is None or self._beats(verdict.score, baseline.score)),
+            retained=is_valid and (is_best or is_first or self._beats(verdict.score, to_beat)),
             promoted=is_best,
             repeat=not is_new and self._was_submitted(verdict.candidate),
             feedback=verdict.feedback,
