@@ -67,7 +67,7 @@ class EvaluatorPool:
         if isinstance(warm, BaseException):
             raise warm
         try:
-            result = await getattr(warm.actor, method).remote(self._posting, *built)
+            result = await getattr(warm.actor, method).remote(*built)
         except ray.exceptions.RayError:
             ray.kill(warm.actor)
             self._nodes.doubt(warm.node)
@@ -111,7 +111,7 @@ class EvaluatorPool:
                 num_gpus=spec.gpus,
                 scheduling_strategy="SPREAD",
                 label_selector={"ray.io/node-id": f"in({','.join(fit)})"},
-            ).remote()
+            ).remote(self._posting)
             placed = asyncio.wrap_future(actor.node.remote().future())
             while not placed.done() and {node.id for node in self._nodes.for_evaluations()} == fit.keys():
                 changed = asyncio.ensure_future(self._nodes.change())

@@ -60,6 +60,7 @@ def _connect(opening: Opening) -> str | None:
         "_temp_dir": str(opening.ray_folder / "t"),  # Ray opens this to all users, so the token's folder shields it.
         "_system_config": {
             "idle_worker_killing_time_threshold_ms": 10**9,  # A process that builds keeps its checkout.
+            "event_stats": False,  # Ray's timing of its own event loops.
             "task_events_max_num_task_in_gcs": TASKS_SHOWN,
         },
     }

@@ -107,20 +107,19 @@ def survey_node(posting: Posting, agents: list[AgentSettings], gateway: Address 
 class WorkshopActor:
     """Each call has a thread, and a `Workshop` to itself."""
 
-    def __init__(self) -> None:
+    def __init__(self, posting: Posting, driver: Any) -> None:
+        self._posting, self._driver = posting, driver
         self._idle: list[Workshop] = []
         self._lock = threading.Lock()
 
-    def warm_up(self, posting: Posting) -> None:
-        with self._workshop(posting):
+    def warm_up(self) -> None:
+        with self._workshop():
             pass
 
-    def carry_out(
-        self, posting: Posting, call: Call, settings: AgentSettings, ticket: Ticket | None, driver: Any
-    ) -> Reply:
+    def carry_out(self, call: Call, settings: AgentSettings, ticket: Ticket | None) -> Reply:
         try:
-            with self._workshop(posting) as workshop, _access(ticket) as model:
-                reply = workshop.carry_out(call, settings, model, lambda files: ray.get(driver.check.remote(files)))
+            with self._workshop() as workshop, _access(ticket) as model:
+                reply = workshop.carry_out(call, settings, model, self._check)
         except (UserError, OSError) as error:
             reply = Reply(failure=Status.INTERRUPTED, detail=f"Its node failed it: {error}")
         with contextlib.suppress(OSError):  # To the stream that the dashboard shows first.
@@ -128,10 +127,13 @@ class WorkshopActor:
             sys.stderr.flush()
         return reply
 
+    def _check(self, changes: Changes) -> Verdict:
+        return ray.get(self._driver.check.remote(changes))
+
     @contextlib.contextmanager
-    def _workshop(self, posting: Posting) -> Iterator[Workshop]:
+    def _workshop(self) -> Iterator[Workshop]:
         with self._lock:
-            workshop = self._idle.pop() if self._idle else Workshop(posting.site())
+            workshop = self._idle.pop() if self._idle else Workshop(self._posting.site())
         try:
             yield workshop
         finally:
@@ -160,18 +162,21 @@ def _building_site(posting: Posting) -> Site:
 
 @ray.remote
 class EvaluatorActor:
+    def __init__(self, posting: Posting) -> None:
+        self._posting = posting
+
     def node(self) -> str:
         return this_node()
 
-    def evaluate(self, posting: Posting, candidate: Built) -> Verdict:
-        site, evaluator = _evaluator(posting)
+    def evaluate(self, candidate: Built) -> Verdict:
+        site, evaluator = _evaluator(self._posting)
         return _unless_for_want_of_room(site, evaluator.evaluate(candidate))
 
-    def compare(self, posting: Posting, challenger: Built, incumbent: Built) -> Comparison | Verdict:
+    def compare(self, challenger: Built, incumbent: Built) -> Comparison | Verdict:
         # It brings SciPy, which only timed tasks need.
         from sla_ray.judging.confirmation import MAX_PAIRS, PAIRS_FOR_NOISE, confirm
 
-        (site, evaluator), sides = _evaluator(posting), {"challenger": challenger, "incumbent": incumbent}
+        (site, evaluator), sides = _evaluator(self._posting), {"challenger": challenger, "incumbent": incumbent}
         pairs, sign = PAIRS_FOR_NOISE if challenger == incumbent else MAX_PAIRS, site.task.spec.sign
         result = confirm(lambda side: evaluator.evaluate(sides[side], "confirm"), sign, random.Random(), pairs)
         return _unless_for_want_of_room(site, result)
@@ -179,6 +184,7 @@ class EvaluatorActor:
 
 @functools.cache
 def _evaluator(posting: Posting) -> tuple[Site, Evaluator]:
+    """Made at the first evaluation, so that a node's failure to make it is that evaluation's error."""
     site = posting.site()
     return site, Evaluator(site)
 

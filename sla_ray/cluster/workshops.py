@@ -32,16 +32,15 @@ class Workshops:
     def warm_up(self) -> None:
         """So that the first call need not wait for a process."""
         for node in self._nodes.for_trials()[:1]:
-            self._open(node).actor.warm_up.remote(self._posting)
+            self._open(node).actor.warm_up.remote()
 
     async def carry_out(self, node: Node, call: Call, settings: AgentSettings, ticket: Ticket | None) -> Reply:
         """It costs money, so it is never run again unasked."""
         name = f"{call.name} lane {call.lanes[0]} {call.direction}" if call.role == "worker" else call.name
-        driver = ray.get_runtime_context().current_actor
         try:
             with self._workshop_on(node) as actor:
                 method = actor.carry_out.options(name=f"{self._run_name} {name}")
-                reply: Reply = await method.remote(self._posting, call, settings, ticket, driver)
+                reply: Reply = await method.remote(call, settings, ticket)
         except ray.exceptions.RayTaskError:
             raise
         except ray.exceptions.RayError as error:
@@ -68,5 +67,6 @@ class Workshops:
 
     def _open(self, node: Node) -> Opened:
         name = actor_name(self._run_name, f"workshop {next(self._numbers)}")
-        self._opened.append(Opened(WorkshopActor.options(name=name, **on_node(node.id)).remote(), node))  # type: ignore[attr-defined]
+        options = WorkshopActor.options(name=name, **on_node(node.id))  # type: ignore[attr-defined]
+        self._opened.append(Opened(options.remote(self._posting, ray.get_runtime_context().current_actor), node))
         return self._opened[-1]
