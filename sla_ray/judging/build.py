@@ -2,12 +2,11 @@
 
 from pathspec import GitIgnoreSpec
 
-from sla_ray.evaluation import Failure
-from sla_ray.judging.output import MAX_FEEDBACK
+from sla_ray.judging.output import verdict_on_failure
 from sla_ray.judging.site import Site
 from sla_ray.judging.task import Task
 from sla_ray.state.files import Changes, FolderError, with_changes
-from sla_ray.state.records import Status, Verdict, clip
+from sla_ray.state.records import Status, Verdict
 
 MAX_BUILD_BYTES = 512 << 20
 
@@ -29,8 +28,7 @@ def build(site: Site, changes: Changes) -> Built | Verdict:
         with site.sandbox.start(task.spec.build or "", site.public_policy(checkout.folder, writable=True)) as process:
             completed = process.communicate(timeout=task.spec.timeout)
         if not completed.ok:
-            feedback = clip(f"The build {completed.explain(MAX_FEEDBACK)}", MAX_FEEDBACK)
-            return Verdict(status=Failure.of(completed).status, feedback=feedback)
+            return verdict_on_failure("The build", completed)
         try:
             edits = checkout.edits(lambda path: "__pycache__" in path, lambda path: True, MAX_BUILD_BYTES)
         except (FolderError, OSError) as error:

@@ -4,16 +4,15 @@ import dataclasses
 import json
 import time
 
-from sla_ray.evaluation import Failure
 from sla_ray.judging.build import Built
-from sla_ray.judging.output import MAX_FEEDBACK, last_result, verdict_from
+from sla_ray.judging.output import last_result, verdict_from, verdict_on_failure
 from sla_ray.judging.server import Server
 from sla_ray.judging.setup import cache_folder
 from sla_ray.judging.site import Site
 from sla_ray.sandbox.policy import Policy
 from sla_ray.sandbox.process import Completed, SandboxError
 from sla_ray.state.files import File, FolderError
-from sla_ray.state.records import Status, Verdict, clip
+from sla_ray.state.records import Status, Verdict
 
 START_UP_SECONDS = 600
 
@@ -84,7 +83,7 @@ class Evaluator:
         stdin = given.stdout if given else b""
         ran = self._execute(command, self._site.public_policy(self._candidate.folder, writable=False, gpu=True), stdin)
         if not ran.ok:
-            return _failure(ran, "of the candidate ")
+            return verdict_on_failure("The evaluation of the candidate", ran)
         self._exchange.reset({"input": File(stdin), "output": File(ran.stdout)})
         env = {f"SLA_{name.upper()}": str(self._exchange.folder / name) for name in ("input", "output")}
         env |= {"SLA_SECONDS": str(ran.seconds), "SLA_PEAK_MEMORY": str(ran.peak_memory)}
@@ -99,7 +98,8 @@ class Evaluator:
         verdict = verdict_from(result) if result else None
         if verdict and (completed.ok or verdict.score is None):  # A score counts only with a clean exit.
             return verdict
-        return _failure(completed, "printed no JSON object with a score, and " if completed.ok else "")
+        subject = "The evaluation printed no JSON object with a score, and" if completed.ok else "The evaluation"
+        return verdict_on_failure(subject, completed)
 
     def _ask_server(self, purpose: str) -> Verdict:
         if not self._server:
@@ -113,9 +113,4 @@ class Evaluator:
         if answer.ending == "exited":
             raise SandboxError(f"it {answer.explain()}")
         self.close()
-        return _failure(answer)
-
-
-def _failure(completed: Completed, detail: str = "") -> Verdict:
-    feedback = clip(f"The evaluation {detail}{completed.explain()}", MAX_FEEDBACK)
-    return Verdict(status=Failure.of(completed).status, feedback=feedback)
+        return verdict_on_failure("The evaluation", answer)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sla_ray.evaluation import Failure
+from sla_ray.sandbox.process import Completed
 from sla_ray.state.records import OPEN, Status, Verdict, clip
 
 MAX_FEEDBACK, MAX_METRICS, MAX_DEPTH = 4000, 16_000, 20
@@ -68,6 +70,11 @@ def _metrics(metrics: Any) -> str:
     if len(text := json.dumps(metrics)) > MAX_METRICS and isinstance(metrics, dict):
         text = json.dumps({name: value for name, value in metrics.items() if isinstance(value, int | float)})
     return text if len(text) <= MAX_METRICS else "{}"
+
+
+def verdict_on_failure(subject: str, completed: Completed) -> Verdict:
+    feedback = clip(f"{subject} {completed.explain(MAX_FEEDBACK - 200)}", MAX_FEEDBACK)
+    return Verdict(status=Failure.of(completed).status, feedback=feedback)
 
 
 def _finite(score: Any) -> float | None:
