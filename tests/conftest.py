@@ -22,17 +22,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOWEST = (
-    "sweeps",
-    "chaos",
-    "cli",
     "cluster",
+    "sweeps",
     "sol_evaluator",
+    "cli",
     "agent_clis",
     "crashes",
     "steering",
     "packaging",
     "your_repository",
     "harbor",
+    "api_agent",
+    "report",
     "baselines",
     "formats",
 )
