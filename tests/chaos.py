@@ -41,7 +41,7 @@ IN_FLIGHT_SECONDS = 1  # For a request that was admitted just before the run die
 
 class Chaos:
     def __init__(self, cluster, seed, outage):
-        """`outage` is how many seconds the first provider fault of each kind lasts. Later ones are short."""
+        """`outage` is how many seconds the first stall, rate limit and absence of a node last. Later ones are short."""
         self.cluster, self.head, self.chance, self.outage = cluster, cluster.head, random.Random(seed), outage
         self.workers = [cluster.plain, cluster.pod]
         self.journal = self.head.disk / "run" / "journal.jsonl"
@@ -108,7 +108,10 @@ class Chaos:
 
     def node(self):
         node = self.chance.choice(self.workers)
+        node.shell("ip link set eth0 down")  # A dead machine does not even refuse connections.
         node.power_off()
+        time.sleep(0 if self.done["node"] else self.outage)
+        node.shell("ip link set eth0 up")
         node.boot()
         node.wait_until_up()
 

@@ -21,6 +21,7 @@ from sla_ray.state.room import is_full
 from sla_ray.state.run import RunReader
 
 REFRESH_SECONDS = 0.25
+MOST_FALSE_STARTS = 2  # On a very busy host, Ray gives up on its own start.
 MOST_DEATHS = 5  # With no trial finished between them. Each may cost a round of trials.
 
 
@@ -50,6 +51,7 @@ class Stage:
         self._settings = settings
         self._running: dict[Path, Running] = {}
         self._endings: deque[Ended] = deque()
+        self._false_starts = 0  # Ray's deaths since it was last up.
         self.is_stopping = False
         self._connect()
 
@@ -80,13 +82,14 @@ class Stage:
     def _connect(self) -> None:
         if self._settings.address:
             check_address(self._settings.address)
-        self._ray, self._was_up = Connection(self._settings), False
+        self._ray = Connection(self._settings)
 
     def _receive(self) -> None:
         try:
             message = self._ray.receive(REFRESH_SECONDS)
         except RayStopped:
-            if not self._was_up or self.is_stopping:
+            self._false_starts += 1
+            if self.is_stopping or self._false_starts > MOST_FALSE_STARTS:
                 raise
             self._ray.close()
             self._connect()
@@ -95,7 +98,7 @@ class Stage:
         if isinstance(message, Ended):
             self._endings.append(message)
         elif isinstance(message, Ready):
-            self._was_up = True
+            self._false_starts = 0
             if message.dashboard:
                 token = f" (its token is in {message.token_file})" if message.token_file else ""
                 say(f"Ray dashboard: http://{message.dashboard}{token}")

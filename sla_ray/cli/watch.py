@@ -23,7 +23,7 @@ def status(arguments: list[str]) -> int:
     kind, detail = last_turn(history)
     state = "running" if is_live else detail if kind in CLOSING else "killed; it can be resumed"
     say(f"{run.header['task']['name']} in {run.folder}: {state}")
-    Console().print(overview(history, last_settings(run), time.time() if is_live else history.totals.last_time))
+    Console().print(overview(history, last_settings(run), time.time() if is_live else None))
     for trial in history.trials.tail(RECENT_TRIALS):
         say(words.news(trial, history) or "")
     for text in history.steering:

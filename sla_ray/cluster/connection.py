@@ -37,7 +37,8 @@ class Connection:
         short = temp if len(os.fsencode(temp)) <= MAX_TEMP_PATH else Path("/tmp")
         for parent in {temp, short}:
             remove_abandoned(parent)
-        (scratch, ray_folder), self._locks = zip(held_folder(temp), held_folder(short), strict=True)
+        (scratch, scratch_lock), (ray_folder, ray_lock) = held_folder(temp), held_folder(short)
+        self._locks = [scratch_lock, ray_lock]
         scratch.chmod(0o711)  # Sandboxes, which may run as another user, work below it.
         env = without_keys() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
         env |= {} if settings.address else private_environment(ray_folder) | {"TMPDIR": str(scratch)}
@@ -67,8 +68,8 @@ class Connection:
         self._line.close()
         if self._head.wait():  # It was killed, so the sweeping falls to us.
             sweep_up(*self._folders, sparing=self._others)
-        for lock in self._locks:
-            os.close(lock)
+        while self._locks:
+            os.close(self._locks.pop())
 
 
 def private_environment(home: Path) -> dict[str, str]:

@@ -71,10 +71,10 @@ class Nodes:
 
     @contextlib.asynccontextmanager
     async def seat(self, among: Callable[[], list[Node]]) -> AsyncIterator[Node]:
-        """The least busy node for its size. One with no CPUs on offer, such as a head, comes last."""
+        """The least busy node for its size."""
         while not (fit := among()):
             await self.change()
-        node = min(fit, key=lambda node: (not node.cpus, node.busy / (node.cpus or 1)))
+        node = min(fit, key=lambda node: node.busy / (node.cpus or 1))
         node.busy += 1
         try:
             yield node
@@ -85,7 +85,9 @@ class Nodes:
             node.busy -= 1
 
     def for_trials(self) -> list[Node]:
-        return [node for node in self._nodes.values() if not node.fitness.no_trials]
+        """One with no CPUs on offer, such as a head, is used only when there is no hope of another."""
+        hopeful = [node for node in self._nodes.values() if node.fitness is UNTRIED or not node.fitness.no_trials]
+        return [node for node in [node for node in hopeful if node.cpus] or hopeful if node.fitness is not UNTRIED]
 
     def for_evaluations(self) -> list[Node]:
         fit = (node for node in self._nodes.values() if not node.fitness.no_evaluations and self.room(node))

@@ -33,7 +33,6 @@ from sla_ray.state.room import is_full
 
 T = TypeVar("T")
 
-CALLS_A_WORKSHOP = 8  # More would save memory, but one lost process would take more paid work with it.
 LOGGED_CHARACTERS = 8000
 
 
@@ -103,7 +102,7 @@ def survey_node(posting: Posting, agents: list[AgentSettings], gateway: Address 
         return Fitness.for_nothing(str(error))
 
 
-@ray.remote(num_cpus=0, max_concurrency=CALLS_A_WORKSHOP)
+@ray.remote(num_cpus=0)
 class WorkshopActor:
     """Each call has a thread, and a `Workshop` to itself."""
 

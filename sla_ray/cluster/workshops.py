@@ -10,10 +10,12 @@ from typing import Any
 import ray
 
 from sla_ray.cluster.nodes import Node, Nodes
-from sla_ray.cluster.remote import CALLS_A_WORKSHOP, Posting, Ticket, WorkshopActor, actor_name, on_node
+from sla_ray.cluster.remote import Posting, Ticket, WorkshopActor, actor_name, on_node
 from sla_ray.settings import AgentSettings
 from sla_ray.state.calls import Call, Reply
 from sla_ray.state.records import Status
+
+CALLS_A_WORKSHOP = 8  # More would save memory, but one lost process would take more paid work with it.
 
 
 @dataclass(eq=False)
@@ -67,6 +69,6 @@ class Workshops:
 
     def _open(self, node: Node) -> Opened:
         name = actor_name(self._run_name, f"workshop {next(self._numbers)}")
-        options = WorkshopActor.options(name=name, **on_node(node.id))  # type: ignore[attr-defined]
+        options = WorkshopActor.options(name=name, max_concurrency=CALLS_A_WORKSHOP, **on_node(node.id))  # type: ignore[attr-defined]
         self._opened.append(Opened(options.remote(self._posting, ray.get_runtime_context().current_actor), node))
         return self._opened[-1]

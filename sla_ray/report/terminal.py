@@ -43,13 +43,14 @@ def watching(run: RunReader, settings_of: Callable[[RunReader], Settings]) -> It
         yield update
 
 
-def overview(history: History, settings: Settings, now: float) -> RenderableType:
-    seconds = history.seconds(now)
+def overview(history: History, settings: Settings, now: float | None) -> RenderableType:
+    """`now` is None for a run that is not running."""
+    seconds = history.seconds(now or history.totals.last_time)
     share = words.progress(history, settings.budget, seconds)
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(1, share, width=30), Text(f"{share:.0%} of {words.budget_in_words(settings.budget)}"))
     return Group(
-        Text(f"\nEpoch {history.epoch}" + (", the Advisor is at work" if history.open(Advice) else "")),
+        Text(f"\nEpoch {history.epoch}" + (", the Advisor is at work" if now and history.open(Advice) else "")),
         _lanes(history, settings.workers, now),
         Text(words.printable(words.best_in_words(history)), style="bold green"),
         Text(words.spend_in_words(history, seconds)),
@@ -57,7 +58,7 @@ def overview(history: History, settings: Settings, now: float) -> RenderableType
     )
 
 
-def _lanes(history: History, workers: int, now: float) -> Table:
+def _lanes(history: History, workers: int, now: float | None) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading, width in (("lane", 4), ("direction", 24), ("now", 28), ("lane's best", 14), ("last trial", 40)):
         table.add_column(heading, no_wrap=True, max_width=width)
@@ -65,7 +66,9 @@ def _lanes(history: History, workers: int, now: float) -> Table:
     for number in range(min(workers, MAX_LANES_SHOWN)):
         assignment, retained, last = history.lane(number)
         activity = "paused" if assignment and assignment.proposal is None else "waiting"
-        if trial := in_flight.get(number):
+        if (trial := in_flight.get(number)) and not now:
+            activity = f"#{trial.trial} {'was cut off' if trial.status == Status.RUNNING else 'is not scored yet'}"
+        elif trial and now:
             stage = "working" if trial.status == Status.RUNNING else "scoring"
             activity = f"{stage} #{trial.trial} {words.duration(max(0, now - trial.started))}"
         best = words.number(retained.score if retained else None)
