@@ -44,7 +44,10 @@ def test_it_opens_whole(folder, has_checkpoint):
     assert values == [b"1000\n", b"900\n", b"-1\n", b"800\n"]
 
     status = cli("status", folder, cwd=folder.parent)
-    assert all(words in status for words in ("killed", "Best: 800.75", "216 tokens", "Try round numbers."))
+    assert all(
+        words in status
+        for words in ("killed", "was cut off", "is not scored yet", "Best: 800.75", "216 tokens", "Try round numbers.")
+    )
     assert "-900\n+800" in cli("show", folder, "3", cwd=folder.parent)
     cli("report", folder, cwd=folder.parent)
     assert all(words in (folder / "report.html").read_text() for words in ("countdown", "800.75", "Tried 900."))

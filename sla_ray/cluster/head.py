@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import queue
+import sys
 import threading
 import time
 from multiprocessing.connection import Connection
@@ -24,7 +25,10 @@ def main() -> None:
     opening: Opening = line.recv()
     inbox: queue.Queue[Job | Halt | Ended] = queue.Queue()
     threading.Thread(target=_listen, args=(line, inbox, opening), daemon=True).start()
-    dashboard = _connect(opening)
+    try:
+        dashboard = _connect(opening)
+    except Exception as error:  # noqa: BLE001 - Ray raises plain ones. The command line shows our last words.
+        sys.exit(str(error))
     line.send(Ready(dashboard, None if opening.settings.address else opening.ray_folder / ".ray" / "auth_token"))
     threading.Thread(target=_leave_with_this_node, daemon=True).start()
     drivers: dict[Any, Any] = {}
