@@ -25,6 +25,7 @@ examples:
 
 docs/settings.md lists every key."""
 
+import contextlib
 import importlib
 import sys
 
@@ -62,7 +63,10 @@ def main() -> int:
         if name not in COMMANDS:
             raise UserError(f"There is no command '{name}'. {nearest(name, COMMANDS)}")
         module, function = COMMANDS[name].split(":")
-        return getattr(importlib.import_module(f"sla_ray.cli.{module}"), function)(arguments)
+        with contextlib.ExitStack() as stack:
+            if module in ("search", "sweep"):
+                stack.enter_context(importlib.import_module("sla_ray.cluster.connection").head_start())
+            return getattr(importlib.import_module(f"sla_ray.cli.{module}"), function)(arguments)
     except (UserError, OSError) as error:
         from sla_ray.report.words import printable
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sla_ray.cli.sessions import last_session, last_settings
-from sla_ray.cluster.connection import Connection, RayStopped
+from sla_ray.cluster.connection import RayStopped, connect
 from sla_ray.cluster.joining import check_address
 from sla_ray.cluster.messages import Ended, Halt, Job, Ready
 from sla_ray.report.terminal import say
@@ -82,7 +82,7 @@ class Stage:
     def _connect(self) -> None:
         if self._settings.address:
             check_address(self._settings.address)
-        self._ray = Connection(self._settings)
+        self._ray = connect(self._settings)
 
     def _receive(self) -> None:
         try:

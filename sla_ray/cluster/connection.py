@@ -11,10 +11,10 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from sla_ray.cluster.messages import Ended, Halt, Job, Opening, Ready
+from sla_ray.cluster.messages import Ended, Folders, Halt, Job, Ready
 from sla_ray.errors import UserError
 from sla_ray.sandbox.policy import without_keys
 from sla_ray.sandbox.scratch import held_folder, remove_abandoned
@@ -30,9 +30,9 @@ class RayStopped(UserError):
 
 
 class Connection:
-    """It is made at once; jobs wait for Ray to be up."""
+    """Its first message is the settings, which start Ray. Jobs wait for that."""
 
-    def __init__(self, settings: RaySettings) -> None:
+    def __init__(self, is_private: bool) -> None:
         temp = Path(tempfile.gettempdir()).resolve()
         short = temp if len(os.fsencode(temp)) <= MAX_TEMP_PATH else Path("/tmp")
         for parent in {temp, short}:
@@ -41,10 +41,10 @@ class Connection:
         self._locks = [scratch_lock, ray_lock]
         scratch.chmod(0o711)  # Sandboxes, which may run as another user, work below it.
         env = without_keys() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-        env |= {} if settings.address else private_environment(ray_folder) | {"TMPDIR": str(scratch)}
+        env |= private_environment(ray_folder) | {"TMPDIR": str(scratch)} if is_private else {}
         self._line, theirs = multiprocessing.Pipe()
-        self._line.send(Opening(settings, ray_folder, scratch))
-        self._log, self._folders = ray_folder / "head.log", (ray_folder, scratch)
+        self._log, self._folders = ray_folder / "head.log", Folders(ray_folder, scratch)
+        self._line.send(self._folders)
         tree.adopt_orphans()
         self._others = tree.children(os.getpid())
         with theirs, self._log.open("wb") as log:
@@ -53,7 +53,7 @@ class Connection:
                 command, stdin=theirs.fileno(), stdout=log, stderr=log, cwd="/", env=env, start_new_session=True
             )
 
-    def send(self, message: Job | Halt) -> None:
+    def send(self, message: RaySettings | Job | Halt) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` will say why.
             self._line.send(message)
 
@@ -70,6 +70,29 @@ class Connection:
             sweep_up(*self._folders, sparing=self._others)
         while self._locks:
             os.close(self._locks.pop())
+
+
+_spares: list[Connection] = []
+
+
+@contextlib.contextmanager
+def head_start() -> Iterator[None]:
+    """A head imports Ray while the command checks its input. Ray itself starts only at `connect`."""
+    _spares.append(Connection(is_private=True))
+    try:
+        yield
+    finally:
+        while _spares:
+            _spares.pop().close()
+
+
+def connect(settings: RaySettings) -> Connection:
+    is_private = not settings.address
+    connection = _spares.pop() if _spares and is_private else Connection(is_private)
+    while _spares:
+        _spares.pop().close()
+    connection.send(settings)
+    return connection
 
 
 def private_environment(home: Path) -> dict[str, str]:

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sla_ray.gateway.route import Route
-from sla_ray.settings import RaySettings, Settings
+from sla_ray.settings import Settings
 from sla_ray.state.records import Role
 
 
-class Opening(NamedTuple):
-    settings: RaySettings
-    ray_folder: Path
+class Folders(NamedTuple):
+    ray: Path
     scratch: Path
 
 
