@@ -31,7 +31,8 @@ def main() -> None:
     inbox: queue.Queue[RaySettings | Job | Halt | Ended] = queue.Queue()
     threading.Thread(target=_listen, args=(line, inbox, folders), daemon=True).start()
     importlib.import_module("ray")  # Only now that we are listening: it takes a while.
-    assert isinstance(settings := inbox.get(), RaySettings)
+    settings = inbox.get()
+    assert isinstance(settings, RaySettings)
     try:
         dashboard = _connect(settings, folders.ray)
     except Exception as error:  # noqa: BLE001 - Ray raises plain ones. The command line shows our last words.
