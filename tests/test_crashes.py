@@ -17,6 +17,23 @@ read v < value; echo $((v - 1)) > value; od -N8 /dev/urandom > unique.py
 """
 
 
+@contextlib.contextmanager
+def killed_at_the_end(process):
+    with process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def titled(title, processes):
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] * (title in "".join(process.cmdline()[:1]))
+    return found
+
+
 def kill(processes):
     for action in (psutil.Process.suspend, psutil.Process.kill):  # So that none has time to clean up after another.
         for process in processes:
@@ -37,17 +54,16 @@ def test_the_run_outlives_its_driver_and_ray_and_resumes_after_its_own_death(tmp
         arguments = [f"task_dir={toy_task(tmp_path / 'task')}", "run_dir=run", "budget.trials=9999", "agent=command"]
         arguments += [f"agent.command={WORKER}", f"advisor.command={ADVISOR}"]
         arguments += ["agent.model=gpt-5.5", f"agent.base_url={model.url}"]
-        with no_process_left() as alive, start_cli(*arguments, **options) as process:
+        with no_process_left() as alive, killed_at_the_end(start_cli(*arguments, **options)):
             after_some_work()
             cli("steer", "run", "workers=2", cwd=tmp_path)
             for title in ("ray::DriverActor", "raylet/raylet"):
                 after_some_work()
-                kill([victim for victim in alive() if title in "".join(victim.cmdline()[:1])])
-                wait_for(lambda title=title: any(title in "".join(p.cmdline()[:1]) for p in alive()))
+                kill(victims := titled(title, alive()))
+                wait_for(lambda title=title, victims=victims: set(titled(title, alive())) - set(victims))
             after_some_work()
-            process.kill()
         assert not list(temp.iterdir())
-        with no_process_left() as alive, start_cli("resume", "run", **options):
+        with no_process_left() as alive, killed_at_the_end(start_cli("resume", "run", **options)):
             after_some_work()
             kill(alive())
         assert list(temp.iterdir())

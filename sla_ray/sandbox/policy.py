@@ -124,7 +124,10 @@ def _plan(read: Paths, write: Paths, hide: Paths, gpu: bool, namespaces: bool) -
     rules = [("/proc", "write" if gpu else "read"), *_etc_rules()]  # CUDA names its threads through /proc.
     rules += [(path, "write") for path in PRIVATE_IN_NAMESPACES if namespaces]
     hidden = [path for path, kind in changes.items() if kind == "hide" and not namespaces]
-    changes |= {link: "link" for link in _system_links() if changes.get(link) == changes.get("/usr") == "read"}
+    links = [link for link in _system_links() if changes.get(link) == changes.get("/usr") == "read"]
+    behind_links = tuple(f"{link}/" for link in links)  # Each is also listed by its real path.
+    changes = {path: kind for path, kind in changes.items() if not path.startswith(behind_links)}
+    changes |= dict.fromkeys(links, "link")
     for path, kind in changes.items():
         if kind in ("read", "write") and _needs_rule(path, namespaces):
             rules += _rules_around(path, kind, hidden)
