@@ -16,6 +16,7 @@ from sla_ray.state.calls import Call, Reply
 from sla_ray.state.records import Status
 
 CALLS_A_WORKSHOP = 8  # More would save memory, but one lost process would take more paid work with it.
+NAMED_CALLS = 1000  # Ray keeps about 50 KB of metrics for each name of a task, for good.
 
 
 @dataclass(eq=False)
@@ -29,7 +30,7 @@ class Workshops:
     def __init__(self, posting: Posting, nodes: Nodes, run_name: str) -> None:
         self._posting, self._nodes, self._run_name = posting, nodes, run_name
         self._opened: list[Opened] = []
-        self._numbers = itertools.count()
+        self._numbers, self._calls = itertools.count(), itertools.count()
 
     def warm_up(self) -> None:
         """So that the first call need not wait for a process."""
@@ -38,10 +39,9 @@ class Workshops:
 
     async def carry_out(self, node: Node, call: Call, settings: AgentSettings, ticket: Ticket | None) -> Reply:
         """It costs money, so it is never run again unasked."""
-        name = f"{call.name} lane {call.lanes[0]} {call.direction}" if call.role == "worker" else call.name
         try:
             with self._workshop_on(node) as actor:
-                method = actor.carry_out.options(name=f"{self._run_name} {name}")
+                method = actor.carry_out.options(name=f"{self._run_name} {self._name_for(call)}")
                 reply: Reply = await method.remote(call, settings, ticket)
         except ray.exceptions.RayTaskError:
             raise
@@ -50,6 +50,12 @@ class Workshops:
         if reply.failure == Status.INTERRUPTED:
             self._nodes.doubt(node)
         return reply
+
+    def _name_for(self, call: Call) -> str:
+        is_named = next(self._calls) < NAMED_CALLS
+        if call.role == "advisor":
+            return call.name if is_named else "advisor"
+        return f"{call.name} lane {call.lanes[0]} {call.direction}" if is_named else f"trial lane {call.lanes[0]}"
 
     @contextlib.contextmanager
     def _workshop_on(self, node: Node) -> Iterator[Any]:
