@@ -1,1 +1,1 @@
-"""The driver actor, trial tasks and evaluator actors: the one place that imports Ray."""
+"""The driver, workshop and evaluator actors, and their nodes: the one place that imports Ray."""

@@ -42,4 +42,4 @@ def check_submitted(job: Job) -> None:
             " Replace that key, and give the new one as docs/cluster.md shows."
         )
     if JOB_FOLDERS in job.folder.parts:
-        raise UserError("Ray deletes a job's working folder. Give run_dir as an absolute path on the head node.")
+        raise UserError("Ray may delete a job's working folder. Give run_dir as an absolute path on the head node.")

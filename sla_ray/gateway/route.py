@@ -1,4 +1,4 @@
-"""What the gateway and the rest of the engine say to each other. Standard library only: trial tasks import it."""
+"""What the gateway and the rest of the engine say to each other. Standard library only: workshops import it."""
 
 import re
 from dataclasses import dataclass, field
