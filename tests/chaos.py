@@ -34,7 +34,7 @@ echo $((v - 1)) > value; uname -n
 EVALUATOR = f": evaluation; sleep 0.2; {EVALUATE}"
 FAULTS = (
     *("trial_worker", "agent", "evaluator", "evaluation", "warden", "gateway", "driver", "node", "command"),
-    *("torn_journal", "full_run_disk", "full_node_disk", "stall", "cut_streams", "rate_limit"),
+    *("torn_journal", "full_run_disk", "full_node_disk", "stall", "cut_streams", "rate_limit", "lost_route"),
 )
 IN_FLIGHT_SECONDS = 1  # For a request that was admitted just before the run died.
 
@@ -105,6 +105,19 @@ class Chaos:
 
     def driver(self):
         self._kill([self.head], "ray::DriverActor")
+
+    def lost_route(self):
+        """From one node to the gateway. Ray's workers listen on ports 10002 to 19999, which stay open."""
+        node, sockets = self.chance.choice(self.workers), ["nsenter", f"-t{self.head.pid}", "-n", "ss", "-Hltnp"]
+        self._await_progress()
+        [driver] = self.head.processes("ray::DriverActor")
+        listeners = subprocess.check_output(sockets, text=True)
+        ports = re.findall(rf"{self.head.ip}:(\d+) .*pid={driver.pid},", listeners)
+        rules = [f"ipproto tcp dport {port} unreachable" for port in ports if not 10002 <= int(port) <= 19999]
+        assert rules, listeners
+        node.shell(";".join(f"ip rule add {rule}" for rule in rules))
+        time.sleep(2)
+        node.shell(";".join(f"ip rule del {rule}" for rule in rules))
 
     def node(self):
         node = self.chance.choice(self.workers)

@@ -8,7 +8,7 @@ import random
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -116,9 +116,12 @@ class WorkshopActor:
             pass
 
     def carry_out(self, call: Call, settings: AgentSettings, ticket: Ticket | None) -> Reply:
+        cut_off: list[OSError] = []
         try:
-            with self._workshop() as workshop, _access(ticket) as model:
+            with self._workshop() as workshop, _access(ticket, cut_off) as model:
                 reply = workshop.carry_out(call, settings, model, self._check)
+            if cut_off and reply.failure == Status.AGENT_FAILED:
+                reply = replace(reply, failure=Status.INTERRUPTED, detail=f"The gateway was out of reach: {cut_off[0]}")
         except (UserError, OSError) as error:
             reply = Reply(failure=Status.INTERRUPTED, detail=f"Its node failed it: {error}")
         with contextlib.suppress(OSError):  # To the stream that the dashboard shows first.
@@ -140,11 +143,11 @@ class WorkshopActor:
 
 
 @contextlib.contextmanager
-def _access(ticket: Ticket | None) -> Iterator[ModelAccess | None]:
+def _access(ticket: Ticket | None, errors: list[OSError]) -> Iterator[ModelAccess | None]:
     if ticket is None:
         yield None
         return
-    with forwarded(ticket.gateway) as port:
+    with forwarded(ticket.gateway, errors) as port:
         yield ModelAccess(port, ticket.token)
 
 

@@ -15,24 +15,24 @@ Address = tuple[str, int]
 def start_relay(port: int) -> socket.socket:
     """Returns the door by which the sandbox's supervisor hands out its listener. The relay ends with the sandbox."""
     ours, door = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    threading.Thread(target=_accept, args=(ours, (LOOPBACK, port)), daemon=True).start()
+    threading.Thread(target=_accept, args=(ours, (LOOPBACK, port), []), daemon=True).start()
     return door
 
 
 @contextlib.contextmanager
-def forwarded(address: Address) -> Iterator[int]:
-    """A loopback port that leads to `address`, since a sandbox can reach nothing else."""
+def forwarded(address: Address, errors: list[OSError]) -> Iterator[int]:
+    """A loopback port that leads to `address`, since a sandbox can reach nothing else. Failures go into `errors`."""
     if address[0] == LOOPBACK:
         yield address[1]
         return
     ours, door = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    threading.Thread(target=_accept, args=(ours, address), daemon=True).start()
+    threading.Thread(target=_accept, args=(ours, address, errors), daemon=True).start()
     with door, socket.create_server((LOOPBACK, 0)) as listener:
         socket.send_fds(door, [b"."], [listener.fileno()])
         yield listener.getsockname()[1]
 
 
-def _accept(door: socket.socket, address: Address) -> None:
+def _accept(door: socket.socket, address: Address, errors: list[OSError]) -> None:
     with door:
         _, fds, _, _ = socket.recv_fds(door, 1, 1)
         if not fds:
@@ -45,17 +45,21 @@ def _accept(door: socket.socket, address: Address) -> None:
             while door.fileno() not in dict(poller.poll()):
                 inside, _ = listener.accept()
                 if free.acquire(blocking=False):
-                    threading.Thread(target=_connect, args=(inside, address, free), daemon=True).start()
+                    threading.Thread(target=_connect, args=(inside, address, errors, free), daemon=True).start()
                 else:
                     inside.close()
 
 
-def _connect(inside: socket.socket, address: Address, free: threading.Semaphore) -> None:
-    with contextlib.suppress(OSError), inside, socket.create_connection(address) as outside:
-        replies = threading.Thread(target=_copy, args=(outside, inside), daemon=True)
-        replies.start()
-        _copy(inside, outside)
-        replies.join()
+def _connect(inside: socket.socket, address: Address, errors: list[OSError], free: threading.Semaphore) -> None:
+    with inside:
+        try:
+            with socket.create_connection(address) as outside:
+                replies = threading.Thread(target=_copy, args=(outside, inside), daemon=True)
+                replies.start()
+                _copy(inside, outside)
+                replies.join()
+        except OSError as error:
+            errors[:] = [error]  # Before the agent can notice.
     free.release()
 
 
